@@ -1,0 +1,1 @@
+"""One attempt at a job: its scope, its switch and its executor."""

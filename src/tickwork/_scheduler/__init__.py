@@ -1,0 +1,1 @@
+"""The claim-run-record loop, and the objects that users hold."""

@@ -1,0 +1,1 @@
+"""Schedules: pure descriptions of when a job is due."""

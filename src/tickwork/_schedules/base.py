@@ -1,0 +1,109 @@
+"""What all schedules share.
+
+Users see datetimes. The rules use the methods that take and give microseconds, and hand in the
+job's anchor, so that one schedule object serves any number of jobs.
+"""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+
+from tickwork._time.clock import current_clock
+from tickwork._time.instants import Instant, to_datetime, to_instant
+
+_COUNTED_ONE_BY_ONE = 2000
+
+
+class Schedule(Protocol):
+    """Anything that can say when it is next due. It must be pure and immutable."""
+
+    def next_after(self, instant: datetime, /) -> datetime | None: ...
+
+
+class BaseSchedule(ABC):
+    #: It has a single occurrence, which a pause delays and does not drop.
+    once = False
+    #: Its times depend on the job's anchor.
+    relative = False
+    #: It can be rebuilt from its JSON form.
+    storable = True
+    #: Microseconds from the end of a run to the next, if it counts from there.
+    rest: int | None = None
+
+    @abstractmethod
+    def following(self, after: int, anchor: int) -> int | None:
+        """The first occurrence strictly later than `after`, and no later than `LATEST`."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """The JSON form, which `schedule_from_json` reads."""
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    def first(self, anchor: int) -> int | None:
+        """The first occurrence of a job that becomes known at `anchor`."""
+        return self.following(anchor, anchor)
+
+    def catch_up(self, due: int, until: int, anchor: int) -> tuple[int, int, bool]:
+        """The latest occurrence from `due` to `until`, how many precede it, and if that is exact.
+
+        The work is bounded: past a limit the count is a floor, and the latest is bisected for.
+        """
+        for passed in range(_COUNTED_ONE_BY_ONE):
+            later = self.following(due, anchor)
+            if later is None or later > until:
+                return due, passed, True
+            due = later
+        while due < until:
+            middle = (due + until) // 2
+            later = self.following(middle, anchor)
+            if later is None or later > until:
+                until = middle
+            else:
+                due = later
+        return due, _COUNTED_ONE_BY_ONE, False
+
+    def next_after(self, instant: Instant, /) -> datetime | None:
+        """The first time strictly later than `instant`. A relative schedule counts from there."""
+        times = self.upcoming(1, instant)
+        return times[0] if times else None
+
+    def upcoming(self, n: int, after: Instant | None = None) -> list[datetime]:
+        """The next `n` times, in UTC; fewer if the schedule ends. `after` defaults to now."""
+        if not isinstance(n, int) or isinstance(n, bool):
+            raise TypeError(f"n {n!r} is not a whole number")
+        if n < 0:
+            raise ValueError(f"n {n!r} is negative; ask for 0 or more times")
+        self.require_fixed_times("previewed")
+        anchor = cursor = current_clock().wall() if after is None else to_instant(after)
+        times: list[datetime] = []
+        while len(times) < n and (later := self.following(cursor, anchor)) is not None:
+            times.append(to_datetime(cursor := later))
+        return times
+
+    def require_fixed_times(self, use: str) -> None:
+        if self.rest is not None:
+            raise ValueError(f"'{self}' depends on when runs end, so it cannot be {use}")
+
+    @cached_property
+    def stored(self) -> str:
+        """The JSON form as canonical text: equal schedules have equal text."""
+        import json
+
+        return json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__:
+            raise AttributeError("a schedule is immutable; make a new one")
+        super().__setattr__(name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BaseSchedule) and self.stored == other.stored
+
+    def __hash__(self) -> int:
+        return hash(self.stored)
+
+    def __repr__(self) -> str:
+        return f"<schedule {self}>"

@@ -1,0 +1,46 @@
+"""The adapter for a user's own schedule: any object with `next_after`."""
+
+from datetime import datetime
+from typing import Any
+
+from tickwork._schedules.base import BaseSchedule, Schedule
+from tickwork._time.instants import LATEST, from_datetime, to_datetime
+
+
+class Custom(BaseSchedule):
+    storable = False
+
+    def __init__(self, inner: Schedule) -> None:
+        self.inner = inner
+
+    def following(self, after: int, anchor: int) -> int | None:
+        answer = self.inner.next_after(to_datetime(after))
+        if answer is None:
+            return None
+        if not isinstance(answer, datetime) or answer.utcoffset() is None:
+            raise TypeError(f"{self}.next_after gave {answer!r}; give an aware datetime or None")
+        later = from_datetime(answer)
+        return later if after < later <= LATEST else None
+
+    def to_json(self) -> dict[str, Any]:
+        """Enough to show it by. It cannot be rebuilt: no text in a store is ever imported."""
+        return {"kind": "custom", "name": str(self)}
+
+    def __str__(self) -> str:
+        return type(self.inner).__qualname__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Custom) and self.inner == other.inner
+
+    __hash__ = BaseSchedule.__hash__
+
+
+def to_schedule(value: Schedule) -> BaseSchedule:
+    if isinstance(value, BaseSchedule):
+        return value
+    if isinstance(value, type) or not callable(getattr(value, "next_after", None)):
+        raise TypeError(
+            f"{value!r} is not a schedule; give one such as every('5s'), cron('0 9 * * *') or "
+            "at(instant), or an object with next_after(instant)"
+        )
+    return Custom(value)

@@ -1,0 +1,47 @@
+"""`at` and `after`."""
+
+from functools import lru_cache
+from typing import Any
+
+from tickwork._schedules.base import BaseSchedule
+from tickwork._time.durations import Duration, format_micros, to_micros
+from tickwork._time.instants import LATEST, Instant, format_instant, to_instant
+from tickwork._time.zones import Zone
+
+
+class Once(BaseSchedule):
+    once = True
+
+    def __init__(self, when: int, relative: bool) -> None:
+        #: An instant; or, when `relative`, a delay from the anchor.
+        self.when = when
+        self.relative = relative
+
+    def first(self, anchor: int) -> int | None:
+        due = anchor + self.when if self.relative else self.when
+        return due if due <= LATEST else None
+
+    def following(self, after: int, anchor: int) -> int | None:
+        due = self.first(anchor)
+        return due if due is not None and due > after else None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.relative:
+            return {"kind": "after", "delay": format_micros(self.when)}
+        return {"kind": "at", "instant": format_instant(self.when)}
+
+    def __str__(self) -> str:
+        return "once, " + " ".join(self.to_json().values())
+
+
+_shared_once = lru_cache(maxsize=1024)(Once)
+
+
+def at(instant: Instant, *, tz: Zone | None = None) -> Once:
+    """Run once at `instant`, or now if that is past. `tz` is the zone of a naive instant."""
+    return Once(to_instant(instant, tz=tz), False)
+
+
+def after(duration: Duration) -> Once:
+    """Run once, this long after the job is first known."""
+    return _shared_once(to_micros(duration, "delay"), True)

@@ -1,0 +1,1 @@
+"""Durations, instants, the clock and the timer wheel."""

@@ -1,0 +1,80 @@
+"""The one place that reads the time. `tickwork.testing` subclasses `Clock` to make it virtual."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from datetime import datetime
+
+from tickwork._time.instants import to_datetime
+
+Release = Callable[[], None]
+
+
+def _nothing() -> None:
+    pass
+
+
+class Clock:
+    """Real time. The hooks tell a virtual clock when it may move, and do nothing here."""
+
+    virtual = False
+    #: Seconds that never go back. Safe from any thread.
+    monotonic: Callable[[], float] = staticmethod(time.monotonic)
+
+    def wall(self) -> int:
+        """Microseconds since the Unix epoch. Safe from any thread."""
+        return time.time_ns() // 1000
+
+    def hold(self) -> Release:
+        """A store call is under way: time stands until the result is called, on the loop."""
+        return _nothing
+
+    def working(self) -> Release:
+        """A thread or child works: as `hold`, but only for the virtual clock's patience."""
+        return _nothing
+
+    def waiting(self, what: str) -> AbstractContextManager[None]:
+        """One of tickwork's own waits, which time may move for. `what` explains a hang."""
+        return nullcontext()
+
+    def poll(self, seconds: float, look: Callable[[], None]) -> Release:
+        """Call `look` on the loop whenever the world may have changed, until released.
+
+        Real time cannot know when that is, so it looks every `seconds`. Virtual time looks when
+        a test starts to advance, after a jump, and on `nudge`.
+        """
+        loop = asyncio.get_running_loop()
+
+        def tick() -> None:
+            nonlocal timer
+            timer = loop.call_later(seconds, tick)
+            look()
+
+        timer = loop.call_later(seconds, tick)
+        return lambda: timer.cancel()
+
+    def nudge(self, source: Callable[[], None] | None = None) -> None:
+        """A shared store was written: every poller but `source` should look soon."""
+
+
+REAL_CLOCK = Clock()
+#: The loops that virtual time is driving.
+loop_clocks: dict[asyncio.AbstractEventLoop, Clock] = {}
+#: Carries a loop's clock into the threads that work for it.
+context_clock: ContextVar[Clock] = ContextVar("tickwork_clock", default=REAL_CLOCK)
+
+
+def current_clock() -> Clock:
+    if not loop_clocks:
+        return REAL_CLOCK
+    try:
+        return loop_clocks.get(asyncio.get_running_loop(), REAL_CLOCK)
+    except RuntimeError:
+        return context_clock.get()
+
+
+def now() -> datetime:
+    """The present, in UTC. It follows virtual time."""
+    return to_datetime(current_clock().wall())

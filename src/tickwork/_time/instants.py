@@ -1,0 +1,73 @@
+"""Instants as users give them, and as whole microseconds since the Unix epoch."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from tickwork._time.durations import DAY, MICROSECOND, SECOND
+from tickwork._time.zones import Zone, to_zone
+
+Instant = datetime | str
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Two days inside datetime's range, so that any instant can be shown in any zone.
+EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND + 2 * DAY
+LATEST = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND - 2 * DAY
+
+_EXAMPLES = "give an aware datetime, or ISO 8601 text such as '2027-03-13T09:00:00Z'"
+
+
+def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) -> int:
+    """Read an instant. A naive one is a wall time in `tz`, and is refused without it."""
+    zone = None if tz is None else to_zone(tz)
+    if isinstance(value, datetime):
+        moment = value
+    elif isinstance(value, str):
+        text = " ".join(value[:100].upper().split())
+        try:
+            moment = datetime.fromisoformat(text.replace(" UTC", "Z").replace(" Z", "Z"))
+        except ValueError:
+            raise ValueError(f"{what} {value[:100]!r} is not a time; {_EXAMPLES}") from None
+    else:
+        raise TypeError(f"{what} {value!r} is not a time; {_EXAMPLES}")
+    if moment.utcoffset() is not None:
+        micros = from_datetime(moment)
+    elif zone is not None:
+        micros = from_wall_time(moment, zone)
+    else:
+        raise ValueError(
+            f"{what} {str(value)!r} is naive: it has no time zone or offset; "
+            f"{_EXAMPLES}, or pass tz= where the call has it"
+        )
+    if not EARLIEST <= micros <= LATEST:
+        raise ValueError(f"{what} {str(value)!r} is outside 0001-01-03 to 9999-12-29")
+    return micros
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - EPOCH) // MICROSECOND
+
+
+def to_datetime(micros: int) -> datetime:
+    """In UTC: datetimes that share any other zone compare wrongly in a repeated hour."""
+    return EPOCH + timedelta(0, 0, micros)
+
+
+def format_instant(micros: int) -> str:
+    return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def from_wall_time(naive: datetime, zone: tzinfo) -> int:
+    """A repeated wall time means its first pass; one that clocks skip means the gap's end."""
+    first = from_datetime(naive.replace(tzinfo=zone, fold=0))
+    second = from_datetime(naive.replace(tzinfo=zone, fold=1))
+    if first <= second:
+        return first
+    # In a gap the two readings lie on either side of the transition, which zoneinfo hides.
+    before, after = second // SECOND, first // SECOND
+    new_offset = to_datetime(first).astimezone(zone).utcoffset()
+    while after - before > 1:
+        middle = (before + after) // 2
+        if to_datetime(middle * SECOND).astimezone(zone).utcoffset() == new_offset:
+            after = middle
+        else:
+            before = middle
+    return after * SECOND
