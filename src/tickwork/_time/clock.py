@@ -4,12 +4,17 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from datetime import datetime
+from typing import Protocol
 
 from tickwork._time.instants import to_datetime
 
 Release = Callable[[], None]
+
+
+class Alarm(Protocol):
+    def cancel(self) -> None: ...
 
 
 def _nothing() -> None:
@@ -22,6 +27,21 @@ class Clock:
     virtual = False
     #: Seconds that never go back. Safe from any thread.
     monotonic: Callable[[], float] = staticmethod(time.monotonic)
+
+    def monotonic_micros(self) -> int:
+        """As `monotonic`, in whole microseconds, which stay exact however far time has moved."""
+        return time.monotonic_ns() // 1000
+
+    def alarm(
+        self, loop: asyncio.AbstractEventLoop, when: int, ring: Callable[[], None], context: Context
+    ) -> Alarm:
+        """One loop timer, for `when` in `monotonic_micros`. It may ring a little early."""
+        seconds = (when - self.monotonic_micros()) / 1e6
+        if seconds > 0:
+            # uvloop rounds to the nearest millisecond, so it would spin on a shorter wait;
+            # Linux lets a wait overrun by a thousandth, so a long one stops short.
+            seconds = max(seconds * 0.998 if seconds > 0.1 else seconds, 0.00051)
+        return loop.call_later(seconds, ring, context=context)
 
     def wall(self) -> int:
         """Microseconds since the Unix epoch. Safe from any thread."""

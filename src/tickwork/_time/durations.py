@@ -35,6 +35,8 @@ _PART = rf"({_NUMBER}) ?([^\W\d_]+)(?:,? and |, ?| )?"
 
 def to_micros(value: Duration, what: str = "duration", *, positive: bool = False) -> int:
     """Read a duration. `what` names the argument in errors; `positive` refuses zero."""
+    if type(value) is float and 1e-6 <= value <= 1e10:  # as timers give it, many times a second
+        return round(value * 1e6)
     exact: float
     if isinstance(value, str):
         try:
