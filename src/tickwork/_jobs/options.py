@@ -1,0 +1,173 @@
+"""A job's options, checked once, where they are given."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, TypedDict, Unpack
+
+from tickwork._jobs.limits import check_count
+from tickwork._schedules.base import BaseSchedule
+from tickwork._schedules.intervals import Every
+from tickwork._time.durations import (
+    MICROSECOND,
+    MINUTE,
+    Duration,
+    format_micros,
+    to_micros,
+    to_timedelta,
+)
+
+Handler = Callable[..., object]
+Exceptions = type[BaseException] | tuple[type[BaseException], ...]
+
+
+def doubled(first: int, failures: int, cap: int) -> int:
+    """The wait after this many failures in a row."""
+    return min(first << min(failures - 1, 64), cap)
+
+
+class Retry:
+    """Try a failed occurrence up to `attempts` times in all, if it raised one of `on`.
+
+    The wait starts at `first` and doubles up to `max`: five minutes, unless `first` is longer.
+    """
+
+    def __init__(
+        self,
+        attempts: int = 3,
+        first: Duration = "1s",
+        max: Duration | None = None,
+        on: Exceptions = Exception,
+    ) -> None:
+        self.attempts = check_count(attempts, "retry attempts (the first one counts)")
+        self.first = to_timedelta(to_micros(first, "retry first"))
+        self.max = to_timedelta(5 * MINUTE if max is None else to_micros(max, "retry max"))
+        if self.max < self.first:
+            if max is not None:
+                raise ValueError(f"retry max {max!r} is below first {first!r}")
+            self.max = self.first
+        self.on = tuple(on) if isinstance(on, tuple | list | set) else (on,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.on):
+            raise TypeError(f"retry on {on!r} must be an exception class, or a tuple of them")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Retry) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        on = ", ".join(sorted(kind.__name__ for kind in self.on))
+        first, cap = (format_micros(wait // MICROSECOND) for wait in (self.first, self.max))
+        return f"Retry(attempts={self.attempts}, first={first!r}, max={cap!r}, on=({on}))"
+
+
+class RunOptions(TypedDict, total=False):
+    missed: Literal["once", "all", "skip"]
+    grace: Duration
+    jitter: Duration | None
+    backoff: Duration | None
+    retry: Retry | int | None
+    timeout: Duration | None
+    stall_timeout: Duration | None
+    cancel_grace: Duration
+    on_error: Handler | None
+    on_state: Handler | None
+    on_crash: Literal["rerun", "skip"]
+    executor: Literal["thread", "process"] | None
+
+
+class JobOptions(RunOptions, total=False):
+    run_on_start: bool
+    local: bool
+
+
+class TaskOptions(RunOptions, total=False):
+    keep_finished: Duration | None
+
+
+class _AnyOptions(JobOptions, TaskOptions):
+    pass
+
+
+class Options:
+    """Durations are microseconds here."""
+
+    def __init__(self, **given: Unpack[_AnyOptions]) -> None:
+        get = given.get
+        self.missed = _choice("missed", get("missed", "once"), "once", "all", "skip")
+        self.grace = to_micros(get("grace", "60s"), "grace")
+        self.jitter = _optional("jitter", get("jitter"), positive=False) or 0
+        self.backoff = _optional("backoff", get("backoff"))
+        retry = get("retry")
+        self.retry = retry if retry is None or isinstance(retry, Retry) else Retry(retry)
+        self.timeout = _optional("timeout", get("timeout"))
+        self.stall_timeout = _optional("stall_timeout", get("stall_timeout"))
+        self.cancel_grace = to_micros(get("cancel_grace", "10s"), "cancel_grace")
+        self.on_error = check_handler("on_error", get("on_error"))
+        self.on_state = check_handler("on_state", get("on_state"))
+        self.on_crash = _choice("on_crash", get("on_crash", "rerun"), "rerun", "skip")
+        executor = get("executor")
+        self.executor = (
+            None if executor is None else _choice("executor", executor, "thread", "process")
+        )
+        self.run_on_start = check_flag("run_on_start", get("run_on_start", False))
+        self.local = check_flag("local", get("local", False))
+        self.keep_finished = _optional("keep_finished", get("keep_finished"), positive=False)
+
+    @cached_property
+    def summary(self) -> str:
+        """The options that are data, as text that is the same in every process."""
+        return repr([item for item in vars(self).items() if item[1] and not callable(item[1])])
+
+    def check_fits(self, schedule: BaseSchedule) -> None:
+        if self.backoff is None:
+            return
+        if not isinstance(schedule, Every):
+            raise ValueError(
+                f"backoff works with every() only, not with '{schedule}'; use retry= there"
+            )
+        if self.backoff < schedule.step:
+            raise ValueError(
+                f"backoff {format_micros(self.backoff)} is below the period, "
+                f"{format_micros(schedule.step)}; it is the longest wait, so give at least that"
+            )
+
+
+_DEFAULTS = Options()
+
+
+def read_options(given: JobOptions | TaskOptions, kind: type, what: str) -> Options:
+    """`kind` is the TypedDict of the options that `what` may have."""
+    if not given:
+        return _DEFAULTS
+    for name in given:
+        if name not in kind.__annotations__:
+            from difflib import get_close_matches
+
+            known = sorted(kind.__annotations__)
+            close = get_close_matches(name, known, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"it has: {', '.join(known)}"
+            raise TypeError(f"{what} has no option {name!r}; {hint}")
+    return Options(**given)
+
+
+def check_handler(what: str, handler: Handler | None) -> Handler | None:
+    if handler is not None and not callable(handler):
+        raise TypeError(f"{what} {handler!r} must be a function that takes the event")
+    return handler
+
+
+def check_flag(what: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{what} {value!r} must be True or False")
+    return value
+
+
+def _optional(what: str, value: Duration | None, *, positive: bool = True) -> int | None:
+    return None if value is None else to_micros(value, what, positive=positive)
+
+
+def _choice(what: str, value: object, *allowed: str) -> str:
+    if isinstance(value, str) and (typed := value.strip().lower()) in allowed:
+        return typed
+    raise ValueError(f"{what} {value!r} must be one of {', '.join(map(repr, allowed))}")

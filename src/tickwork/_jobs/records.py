@@ -1,0 +1,92 @@
+"""The values that users are handed. All are immutable."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """A job is in the first of these that applies."""
+
+    DELETED = "deleted"
+    UNRESPONSIVE = "unresponsive"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    PAUSED = "paused"
+    ORPHANED = "orphaned"
+    FAILED = "failed"
+    FINISHED = "finished"
+    SCHEDULED = "scheduled"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    STALLED = "stalled"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """One attempt; or, with the outcome `skipped`, `count` occurrences that did not run."""
+
+    name: str
+    scheduled_for: datetime
+    started_at: datetime
+    finished_at: datetime
+    attempt: int
+    outcome: Outcome
+    error: str | None
+    node: str
+    key: str
+    count: int
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    name: str
+    state: State
+    #: One sentence on what the job is doing, or why it is not running now.
+    why: str
+    next_run: datetime | None = None
+    #: When the latest attempt started.
+    last_run: datetime | None = None
+    #: How the latest attempt to end did so.
+    last_outcome: Outcome | None = None
+    last_success: datetime | None = None
+    fail_count: int = 0
+    tags: tuple[str, ...] = ()
+    #: The schedule, in words.
+    schedule: str = ""
+    #: The task that an added job calls; None for a declared job.
+    task: str | None = None
+    #: The current run's last notifications, oldest first, as (time, message).
+    notifications: tuple[tuple[datetime, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """For `on_error`: an occurrence has failed and has no attempts left."""
+
+    name: str
+    exception: BaseException
+    first_failure_at: datetime
+    #: Failed occurrences in a row, with this one.
+    count: int
+    period: timedelta | None
+    current_period: timedelta | None
+    max_period: timedelta | None
+
+
+@dataclass(frozen=True)
+class StateChange:
+    """For `on_state`."""
+
+    name: str
+    previous: State
+    state: State
+    at: datetime
+    exception: BaseException | None
