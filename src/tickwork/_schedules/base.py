@@ -8,11 +8,14 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Protocol
+from zoneinfo import ZoneInfo
 
 from tickwork._time.clock import current_clock
 from tickwork._time.instants import Instant, to_datetime, to_instant
 
 _COUNTED_ONE_BY_ONE = 2000
+#: 2025-01-01: where to look from for what a schedule does these days, without reading a clock.
+RECENT = 1_735_689_600_000_000
 
 
 class Schedule(Protocol):
@@ -30,6 +33,10 @@ class BaseSchedule(ABC):
     storable = True
     #: Microseconds from the end of a run to the next, if it counts from there.
     rest: int | None = None
+    #: It can never occur, at any time. One that has only run out is not impossible.
+    impossible = False
+    #: The zone that it was given, in which `excluding` counts days.
+    zone: ZoneInfo | None = None
 
     @abstractmethod
     def following(self, after: int, anchor: int) -> int | None:

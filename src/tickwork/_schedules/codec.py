@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from tickwork._schedules.base import BaseSchedule
+from tickwork._schedules.cron import cron
 from tickwork._schedules.intervals import continuously, every
 from tickwork._schedules.once import after, at
 
@@ -13,6 +14,7 @@ _READERS: dict[str, Callable[..., BaseSchedule]] = {
     "after": lambda delay: after(delay),
     "at": at,
     "continuously": continuously,
+    "cron": cron,
     "every": every,
 }
 

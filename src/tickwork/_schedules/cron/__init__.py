@@ -1,0 +1,5 @@
+"""Cron expressions: `parser` reads them into a `pattern`, which `schedule` puts in a zone."""
+
+from tickwork._schedules.cron.schedule import Cron, cron
+
+__all__ = ["Cron", "cron"]

@@ -1,0 +1,86 @@
+"""`cron`."""
+
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from tickwork._schedules.base import RECENT
+from tickwork._schedules.cron.parser import parse
+from tickwork._schedules.cron.pattern import Pattern
+from tickwork._schedules.days import DAY_SECONDS
+from tickwork._schedules.walltime import ONE_SECOND, WallSchedule
+from tickwork._time.durations import SECOND
+from tickwork._time.instants import EPOCH, LATEST, Instant
+from tickwork._time.zones import Zone, to_zone
+
+_COUNTED_DAYS = 20_000
+
+
+class Cron(WallSchedule):
+    def __init__(self, pattern: Pattern, zone: ZoneInfo) -> None:
+        super().__init__(pattern.next_wall, zone, fixed_time=pattern.fixed_time)
+        self.pattern = pattern
+
+    @cached_property
+    def impossible(self) -> bool:  # type: ignore[override]
+        """No such date; or only times that the zone's clocks skip, as `* 2 * 3 SUN#2` may be."""
+        return self.following(RECENT, RECENT) is None
+
+    def next_after(self, instant: Instant, /) -> datetime | None:
+        """The first time strictly later than `instant`, in UTC."""
+        if not isinstance(instant, datetime):
+            return super().next_after(instant)
+        try:
+            since = instant - EPOCH
+            second = self._next_second(since.days * DAY_SECONDS + since.seconds)
+            return None if second is None else EPOCH + ONE_SECOND * second
+        except TypeError:  # naive: the general way has the words for that
+            return super().next_after(instant)
+        except OverflowError:  # past the year 9999
+            return None
+
+    def catch_up(self, due: int, until: int, anchor: int) -> tuple[int, int, bool]:
+        """Counts a day at a step, so that the count is exact for an outage of decades."""
+        passed, last = 0, min(until, LATEST) // SECOND
+        for _ in range(_COUNTED_DAYS):
+            second = self._next_second(due // SECOND)
+            if second is None or second > last:
+                return due, passed, True
+            when, before, after = self._shift_near(second // DAY_SECONDS)
+            offset, end = (before, min(last, when - 1)) if second < when else (after, last)
+            time = (second + offset) % DAY_SECONDS
+            midnight = second - time
+            count = self.pattern.times_until(end - midnight)
+            more = count - self.pattern.times_until(time)
+            passed += 1 + more
+            due = (midnight + self.pattern.time_at(count - 1) if more else second) * SECOND
+        due, more, exact = super().catch_up(due, until, anchor)
+        return due, passed + more, exact
+
+    def describe(self) -> str:
+        """The expression in English, without its zone."""
+        from tickwork._schedules.cron.english import in_english
+
+        return in_english(self.pattern)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": "cron", "expr": self.pattern.text, "tz": self.zone.key}
+
+    def __str__(self) -> str:
+        return f"cron {self.pattern.text} ({self.zone.key})"
+
+
+@lru_cache(maxsize=4096)
+def _shared_cron(expr: str, zone: ZoneInfo) -> Cron:
+    return Cron(parse(expr), zone)
+
+
+def cron(expr: str, *, tz: Zone = "UTC") -> Cron:
+    """Run at the times of a cron expression, as the clocks in `tz` show them.
+
+    It has five fields (minute, hour, day of month, month, day of week), or six with seconds first.
+    """
+    if not isinstance(expr, str):
+        raise TypeError(f"cron expression {expr!r:.100} is not text; give one such as '0 9 * * *'")
+    return _shared_cron(expr, to_zone(tz))
