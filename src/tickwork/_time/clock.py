@@ -66,6 +66,7 @@ class Clock:
         a test starts to advance, after a jump, and on `nudge`.
         """
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def tick() -> None:
             nonlocal timer
@@ -92,7 +93,12 @@ def current_clock() -> Clock:
     try:
         return loop_clocks.get(asyncio.get_running_loop(), REAL_CLOCK)
     except RuntimeError:
-        return context_clock.get()
+        # A thread that was handed no context can only mean one clock, if there is only one.
+        clocks = list(loop_clocks.values())
+        carried = context_clock.get(None)
+        if carried is REAL_CLOCK or carried in clocks:
+            return carried
+        return clocks[0] if len(clocks) == 1 else REAL_CLOCK
 
 
 def now() -> datetime:

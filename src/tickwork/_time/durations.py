@@ -29,6 +29,7 @@ _UNITS = {
     for name in names.split()
 }
 _CALENDAR_UNITS = {"mo", "mon", "mos", "month", "months", "y", "yr", "yrs", "year", "years"}
+_MINUS = ("-", "\u2212")
 _NUMBER = r"[0-9]+(?:\.[0-9]*)?|\.[0-9]+"
 _PART = rf"({_NUMBER}) ?([^\W\d_]+)(?:,? and |, ?| )?"
 
@@ -55,6 +56,17 @@ def to_micros(value: Duration, what: str = "duration", *, positive: bool = False
     if not exact and positive:
         raise ValueError(f"{what} {value!r} must be longer than zero")
     return round(exact) or int(exact > 0)
+
+
+def to_signed_micros(value: Duration, what: str = "duration") -> int:
+    """As `to_micros`, for a step that may go backwards: -60, '-1h', or a negative timedelta."""
+    if isinstance(value, str):
+        text = value.strip()
+        sign = -1 if text.startswith(_MINUS) else 1
+        return sign * to_micros(text[1:] if text.startswith(("+", *_MINUS)) else text, what)
+    if isinstance(value, timedelta | int | float) and value < value * 0:  # type: ignore[operator]
+        return -to_micros(-value, what)
+    return to_micros(value, what)
 
 
 def to_timedelta(micros: int) -> timedelta:
@@ -84,7 +96,7 @@ def _read_text(original: str) -> float:
     if len(original) > _LONGEST_TEXT:
         raise ValueError(f"is longer than {_LONGEST_TEXT} characters")
     text = " ".join(original.split())
-    if text.startswith(("-", "\u2212")):
+    if text.startswith(_MINUS):
         return -1
     if re.fullmatch(_NUMBER, text):
         return float(text) * SECOND

@@ -238,7 +238,9 @@ class TimerWheel:
     def _drop_spare(self) -> None:
         spare, buckets = self._spare, self._buckets
         self._spare = None
-        if spare is not None and spare._next is spare and buckets.get(spare.tick) is spare:
+        if spare is None or spare._next is not spare:
+            return
+        if buckets.get(spare.tick) is spare:
             del buckets[spare.tick]
             spare._next = spare._previous = None
             if len(self._ticks) > 2 * len(buckets) + 64:
@@ -307,7 +309,7 @@ def _wrong_loop() -> WrongLoop:
 def follow_clock(loop: asyncio.AbstractEventLoop, clock: Clock) -> None:
     """Move the wheels of `loop` to `clock`. Their timers keep the time that they have left."""
     for wheel in list(_bound_wheels):
-        if wheel._open_loop is loop:
+        if wheel._open_loop is loop and not loop.is_closed():
             elapsed = wheel._clock.monotonic_micros() - wheel._origin
             wheel._use_clock(clock, elapsed - elapsed % wheel._resolution)
             wheel._arm()
