@@ -1,0 +1,68 @@
+"""From SQLite's errors to ours: which file, what is wrong with it, and whether it may pass."""
+
+import os
+import sqlite3
+
+from tickwork._errors import StoreError, StoreUnavailable
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def is_locked(error: sqlite3.Error) -> bool:
+    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+
+
+def explain(error: sqlite3.Error, path: str) -> StoreError:
+    if is_locked(error):
+        return StoreUnavailable(f"{path} is locked by a transaction on another connection")
+    match _code(error):
+        case sqlite3.SQLITE_FULL:
+            return StoreUnavailable(f"cannot write to {path}: the disk is full")
+        case sqlite3.SQLITE_IOERR:
+            return StoreUnavailable(
+                f"cannot use {path}: the disk is full or failing ({error.sqlite_errorname})"
+            )
+        case sqlite3.SQLITE_NOTADB:
+            return not_a_database(path)
+        case sqlite3.SQLITE_CORRUPT:
+            return StoreError(f"{path} is damaged ({error}); restore a backup")
+        case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            if obstacle := _obstacle(path):
+                return StoreError(f"cannot use {path}: {obstacle}")
+            return StoreUnavailable(f"cannot use {path}: {error}")
+        case sqlite3.SQLITE_ERROR if str(error).startswith("no such"):
+            return StoreError(f"{path} is damaged, or is not a tickwork store: {error}")
+    return StoreError(f"cannot use {path}: {error}")
+
+
+def missing(path: str) -> StoreError:
+    folder = os.path.dirname(path)
+    hidden = not os.access(folder, os.X_OK)
+    return StoreError(f"there is no store at {path}" + f": {_obstacle(path)}" * hidden)
+
+
+def not_a_database(path: str) -> StoreError:
+    return StoreError(f"{path} is not a tickwork store: it is not a SQLite file, or is damaged")
+
+
+def _obstacle(path: str) -> str | None:
+    """SQLite says "unable to open database file" for all of these."""
+    path = os.path.realpath(path)
+    folder = os.path.dirname(path)
+    if os.path.isdir(path):
+        return "it is a folder; name a file in it"
+    try:
+        os.stat(os.path.join(folder, "."))
+    except (FileNotFoundError, NotADirectoryError):
+        return f"the folder {folder} does not exist"
+    except OSError as problem:
+        return f"the folder {folder} cannot be entered ({problem.strerror})"
+    for file in (path, f"{path}-wal", f"{path}-shm"):
+        if os.path.exists(file) and not os.access(file, os.R_OK | os.W_OK):
+            state = "read-only" if os.access(file, os.R_OK) else "not readable"
+            return f"{os.path.basename(file)} is {state} for this user"
+    if not os.access(folder, os.W_OK):
+        return f"the folder {folder} is read-only for this user, and SQLite keeps its log there"
+    return None

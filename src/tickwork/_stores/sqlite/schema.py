@@ -1,0 +1,150 @@
+"""The format of the tables, and the way from each version of it to the next.
+
+The version is kept in a table, because the file and its `user_version` may be the application's.
+"""
+
+import sqlite3
+
+from tickwork._errors import StoreError
+from tickwork._stores.sqlite.statements import Statements
+
+_FILE_TAGS = """
+    INSERT OR IGNORE INTO tickwork_tags
+    SELECT CAST(value AS TEXT), new.name FROM json_each(iif(json_valid(new.tags), new.tags, '[]'));
+"""
+_UNFILE_TAGS = """
+    DELETE FROM tickwork_tags WHERE name = old.name AND tag IN (
+        SELECT CAST(value AS TEXT) FROM json_each(iif(json_valid(old.tags), old.tags, '[]')));
+"""
+
+#: Step n turns format n into n + 1, and a new store takes them all. A released step never
+#: changes: add another, with a sample of the new format in tests/sqlite/formats.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        "CREATE TABLE tickwork_format (version INTEGER NOT NULL) STRICT",
+        "INSERT INTO tickwork_format VALUES (0)",
+        # The long texts come last, so that the rest of a row is on its first page.
+        """CREATE TABLE tickwork_jobs (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL,
+            lane TEXT NOT NULL,
+            due_at INTEGER,
+            standing TEXT NOT NULL,
+            owner TEXT,
+            flags INTEGER NOT NULL,
+            anchor INTEGER NOT NULL,
+            cursor INTEGER NOT NULL,
+            next_run INTEGER,
+            hold INTEGER NOT NULL,
+            scheduled_for INTEGER,
+            started_at INTEGER,
+            runs INTEGER NOT NULL,
+            fail_count INTEGER NOT NULL,
+            last_success INTEGER,
+            last_outcome TEXT,
+            task TEXT,
+            schedule TEXT NOT NULL,
+            holders TEXT,
+            tags TEXT,
+            problem TEXT,
+            detail TEXT,
+            kwargs TEXT
+        ) STRICT""",
+        "CREATE UNIQUE INDEX tickwork_jobs_name ON tickwork_jobs (name)",
+        "CREATE INDEX tickwork_jobs_due ON tickwork_jobs (lane, due_at) WHERE due_at IS NOT NULL",
+        "CREATE INDEX tickwork_jobs_standing ON tickwork_jobs (standing, name)",
+        "CREATE INDEX tickwork_jobs_owned ON tickwork_jobs (owner) WHERE owner IS NOT NULL",
+        "CREATE INDEX tickwork_jobs_held ON tickwork_jobs (name) WHERE holders IS NOT NULL",
+        """CREATE TABLE tickwork_tags (
+            tag TEXT NOT NULL,
+            name TEXT NOT NULL,
+            PRIMARY KEY (tag, name)
+        ) STRICT, WITHOUT ROWID""",
+        # By the job's id: jobs that run together then write to the same few pages of the index.
+        """CREATE TABLE tickwork_history (
+            id INTEGER PRIMARY KEY,
+            job_id INTEGER NOT NULL,
+            number INTEGER NOT NULL,
+            scheduled_for INTEGER NOT NULL,
+            started_at INTEGER NOT NULL,
+            finished_at INTEGER NOT NULL,
+            attempt INTEGER NOT NULL,
+            outcome TEXT NOT NULL,
+            node TEXT NOT NULL,
+            serial INTEGER NOT NULL,
+            count INTEGER NOT NULL,
+            error TEXT
+        ) STRICT""",
+        "CREATE INDEX tickwork_history_job ON tickwork_history (job_id, number)",
+        """CREATE TABLE tickwork_nodes (
+            id TEXT PRIMARY KEY,
+            label TEXT NOT NULL,
+            tasks TEXT NOT NULL
+        ) STRICT""",
+        f"""CREATE TRIGGER tickwork_jobs_added AFTER INSERT ON tickwork_jobs
+        WHEN new.tags IS NOT NULL BEGIN {_FILE_TAGS} END""",
+        f"""CREATE TRIGGER tickwork_jobs_retagged AFTER UPDATE OF name, tags ON tickwork_jobs
+        BEGIN {_UNFILE_TAGS} {_FILE_TAGS} END""",
+        f"""CREATE TRIGGER tickwork_jobs_deleted AFTER DELETE ON tickwork_jobs
+        BEGIN {_UNFILE_TAGS} DELETE FROM tickwork_history WHERE job_id = old.id; END""",
+    ),
+]
+TABLES = ("tickwork_format", "tickwork_history", "tickwork_jobs", "tickwork_nodes", "tickwork_tags")
+#: Checking a file reads all of it, and start-up must not grow with the number of jobs.
+_MOST_PAGES_CHECKED = 1000
+
+
+def stored_format(sql: Statements, path: str) -> int:
+    """The version in the file, or 0 if it has none of our tables. What we cannot use is refused."""
+    if sqlite3.sqlite_version_info < (3, 37):
+        raise StoreError(
+            f"{path} needs SQLite 3.37 or later, and this Python has {sqlite3.sqlite_version}"
+        )
+    query = "SELECT lower(name) AS name FROM sqlite_master WHERE type IN ('table', 'view')"
+    tables = {name for (name,) in _select_utf8(sql, path, query)}.intersection(TABLES)
+    if not tables:
+        return 0
+    if "tickwork_format" not in tables:
+        raise StoreError(f"{path} is not a tickwork store: tickwork did not make its {min(tables)}")
+    version = read_version(sql, path)
+    if version == len(MIGRATIONS) and (missing := set(TABLES) - tables):
+        raise StoreError(f"{path} is damaged: it has no table {min(missing)}")
+    return version
+
+
+def _select_utf8(sql: Statements, path: str, query: str) -> list[list[str]]:
+    sql.run("SELECT count(*) FROM sqlite_master").fetchone()  # the encoding is known after a read
+    if sql.run("SELECT CAST('a' AS BLOB) AS sample").fetchone()[0] != b"a":
+        raise StoreError(f"{path} is a UTF-16 database, and a tickwork store must be UTF-8")
+    return sql.select("name", query)
+
+
+def read_version(sql: Statements, path: str) -> int:
+    match sql.run("SELECT version + 0 FROM tickwork_format").fetchall():
+        case [(int(version),)] if version > len(MIGRATIONS):
+            raise StoreError(
+                f"{path} has format {version}, newer than this tickwork's format "
+                f"{len(MIGRATIONS)}; upgrade tickwork"
+            )
+        case [(int(version),)] if version > 0:
+            return version
+    raise StoreError(f"{path} is damaged, or is not a tickwork store: it has no format version")
+
+
+def check_pages(sql: Statements, path: str) -> None:
+    """Refuse a small file that is damaged. In a large one, damage is found when it is reached."""
+    if sql.run("PRAGMA page_count").fetchone()[0] <= _MOST_PAGES_CHECKED:
+        query = f"""SELECT quick_check FROM sqlite_master, pragma_quick_check(name)
+            WHERE type = 'table' AND name IN {TABLES} AND quick_check <> 'ok' LIMIT 1"""
+        for (fault,) in sql.select("quick_check", query):
+            raise StoreError(f"{path} is damaged ({fault.splitlines()[-1]}); restore a backup")
+
+
+def migrate(sql: Statements, path: str) -> None:
+    """Bring the tables up to date, inside the caller's write transaction."""
+    steps = MIGRATIONS[stored_format(sql, path) :]
+    for step in steps:
+        for statement in step:
+            sql.run(statement)
+    if steps:
+        sql.run("UPDATE tickwork_format SET version = ?", (len(MIGRATIONS),))

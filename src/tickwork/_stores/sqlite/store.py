@@ -1,0 +1,207 @@
+"""The connection's life: opening, taking turns with other processes, forking and closing."""
+
+import os
+import sqlite3
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tickwork._errors import StoreError, StoreUnavailable
+from tickwork._stores.protocol import Listener, Store, T, Transaction
+from tickwork._stores.sql import driver_connection, driver_connection_async
+from tickwork._stores.sqlite import schema
+from tickwork._stores.sqlite.failures import explain, is_locked, missing, not_a_database
+from tickwork._stores.sqlite.joining import join
+from tickwork._stores.sqlite.presence import Presence
+from tickwork._stores.sqlite.statements import Statements
+from tickwork._stores.sqlite.transaction import SqliteTransaction
+from tickwork._time.clock import REAL_CLOCK, Clock
+
+#: Seconds that a call waits for another connection's lock.
+PATIENCE = 5.0
+#: Seconds between tries. SQLite's own wait slows to ten a second, which a busy writer starves.
+_PAUSE = 0.001
+_SETTINGS = (
+    "PRAGMA synchronous = FULL",
+    "PRAGMA cache_size = -8000",
+    "PRAGMA temp_store = MEMORY",
+    "PRAGMA secure_delete = FAST",
+    "PRAGMA journal_size_limit = 16000000",
+)
+
+
+class SqliteStore(Store):
+    def __init__(self, path: str) -> None:
+        self.label = path
+        self._connection: sqlite3.Connection | None = None
+        self._presence = Presence(path)
+        self._identity: os.stat_result | None = None
+        #: Held while SQLite is in use, so that a fork can wait for a quiet moment.
+        self._in_use = threading.RLock()
+
+    def open(self, clock: Clock, *, create: bool) -> None:
+        self.close()
+        self._wall = clock.wall
+        # Processes that reach the file through different links must agree on the nodes' files.
+        self._path = os.path.realpath(self.label)
+        self._presence = Presence(self._path)
+        with _forking:
+            _open_stores.add(self)
+        try:
+            self._patiently(lambda: self._open(create))
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, create: bool) -> None:
+        if not create and not os.path.exists(self._path):
+            raise missing(self.label)
+        if os.path.isfile(self._path) and os.path.getsize(self._path) == 1:
+            raise not_a_database(self.label)  # SQLite would take it for an empty file
+        sql = self._connect("rwc" if create else "rw")
+        sql.run("BEGIN")
+        version = schema.stored_format(sql, self.label)
+        if not version and not create:
+            raise StoreError(f"{self.label} is not a tickwork store: it has no tickwork tables")
+        schema.check_pages(sql, self.label)
+        sql.run("COMMIT")
+        if create:
+            sql.run("PRAGMA journal_mode = WAL").fetchall()
+        if version < len(schema.MIGRATIONS):
+            sql.run("BEGIN IMMEDIATE")
+            schema.migrate(sql, self.label)
+            sql.run("COMMIT")
+        self._identity = os.stat(self._path)
+
+    def _connect(self, mode: str) -> Statements:
+        if self._connection is None:
+            self._connection = sqlite3.connect(
+                f"{Path(self._path).as_uri()}?mode={mode}",
+                uri=True,
+                timeout=0,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=256,
+            )
+            try:
+                self._sql = Statements(self._connection)
+                for setting in _SETTINGS:
+                    self._sql.run(setting).fetchall()
+            except BaseException:
+                self._disconnect()
+                raise
+        return self._sql
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(sqlite3.Error):
+                connection.close()
+
+    def close(self) -> None:
+        with self._in_use:
+            self._identity = None
+            self._disconnect()
+            self._presence.leave()
+        with _forking:
+            _open_stores.discard(self)
+
+    def attend(self, node: str, lease: int, listener: Listener) -> None:
+        with self._in_use:
+            try:
+                self._presence.attend(node)
+            except OSError as error:
+                kind = StoreError if isinstance(error, PermissionError) else StoreUnavailable
+                raise kind(f"cannot make a lock file beside {self.label}: {error}") from error
+
+    def transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        return self._patiently(lambda: self._transact(work, write))
+
+    def _transact(self, work: Callable[[Transaction], T], write: bool) -> T:
+        self._check_identity()
+        sql = self._connect("rw")
+        sql.run("BEGIN IMMEDIATE" if write else "BEGIN")
+        schema.read_version(sql, self.label)  # a newer tickwork may have migrated it
+        result = work(SqliteTransaction(sql, self._presence, self._wall()))
+        sql.run("COMMIT")
+        return result
+
+    def _check_identity(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        if self._identity is None:
+            raise StoreError(f"{self.label} is not open")
+        with suppress(OSError):
+            if os.path.samestat(os.stat(self._path), self._identity):
+                return
+        raise StoreUnavailable(
+            f"{self.label} was deleted, moved or replaced while in use; put it back, or restart"
+        )
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        """Make an attempt, undoing it if it fails, and again for as long as the file is locked."""
+        deadline = REAL_CLOCK.monotonic() + PATIENCE
+        while True:
+            with self._in_use:
+                try:
+                    return attempt()
+                except sqlite3.Error as error:
+                    if not is_locked(error) or REAL_CLOCK.monotonic() > deadline:
+                        raise explain(error, self.label) from error
+                finally:
+                    self._undo()
+            time.sleep(_PAUSE)
+
+    def _undo(self) -> None:
+        if self._connection is not None and self._connection.in_transaction:
+            try:
+                self._connection.rollback()
+            except sqlite3.Error:
+                self._disconnect()
+
+    def within(self, connection: Any, work: Callable[[Transaction], T], clock: Clock) -> T:
+        return join(driver_connection(connection), self.label, work, clock)
+
+    async def within_async(
+        self, connection: Any, work: Callable[[Transaction], T], clock: Clock
+    ) -> T:
+        driver = await driver_connection_async(connection)
+        aiosqlite = sys.modules.get("aiosqlite")
+        if aiosqlite is None or not isinstance(driver, aiosqlite.Connection):
+            return join(driver, self.label, work, clock)
+        # It has no public way to run a function on its thread.
+        result: T = await driver._execute(join, driver._conn, self.label, work, clock)
+        return result
+
+
+# A connection must not cross a fork. The child's SQLite would believe that it holds the parent's
+# locks, and take none, even for new connections. So each store closes its own first, and
+# reconnects at its next call.
+_open_stores: set[SqliteStore] = set()
+_forking = threading.RLock()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for store in _open_stores:
+        store._in_use.acquire()
+        store._disconnect()
+
+
+def _in_parent() -> None:
+    for store in _open_stores:
+        store._in_use.release()
+    _forking.release()
+
+
+def _in_child() -> None:
+    for store in _open_stores:
+        store._presence.let_go()
+    _in_parent()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,178 @@
+import json
+
+import pytest
+
+from tests.stores.helpers import (
+    AWKWARD_TEXTS,
+    NOW,
+    StillClock,
+    edit,
+    get,
+    names,
+    put,
+    read,
+    row,
+    values,
+    write,
+)
+from tickwork._jobs import limits
+from tickwork._jobs.row import COLUMNS, STATE_COLUMNS, Row
+from tickwork._stores.protocol import Selection
+
+TEXT_COLUMNS = {"name", "task", "kwargs", "schedule", "holders", "lane", "standing", "owner"}
+TEXT_COLUMNS |= {"last_outcome", "detail", "problem"}
+
+
+def full(name, seed):
+    """A different value in every column."""
+    columns = {
+        column: f"{column} {seed}" if column in TEXT_COLUMNS else NOW + 100 * seed + index
+        for index, column in enumerate(COLUMNS)
+    }
+    small = {"flags": seed % 128, "runs": seed + 200, "fail_count": seed + 300}
+    return columns | small | {"name": name, "tags": f'["tag {seed}"]'}
+
+
+def test_now_is_the_clocks(location, open_store):
+    clock = StillClock()
+    store = open_store(location, clock=clock)
+    assert read(store, lambda tx: tx.now) == NOW
+    clock.time += 5
+    assert write(store, lambda tx: tx.now) == NOW + 5
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("how", ["save", "rewrite"])
+def test_every_column_is_kept(store, how, count):
+    before = {f"job {n}": full(f"job {n}", n) for n in range(count)}
+    put(store, *(Row(**columns) for columns in before.values()))
+    assert {name: values(get(store, name)) for name in before} == before
+    written = STATE_COLUMNS if how == "save" else COLUMNS
+    changes = {name: full(name, n + 10) for n, name in enumerate(before)}
+
+    def work(tx):
+        rows = list(tx.load(before).values())
+        for each in rows:
+            for column in written:
+                setattr(each, column, changes[each.name][column])
+        getattr(tx, how)(rows)
+
+    write(store, work)
+    for name, columns in before.items():
+        assert values(get(store, name)) == columns | {c: changes[name][c] for c in written}
+
+
+def test_nothing_and_zero_and_empty_text_stay_apart(store):
+    given = {"a": (None, None), "b": (0, ""), "c": (None, None)}
+    put(store, *(row(name, next_run=n, problem=text) for name, (n, text) in given.items()))
+    assert {name: (get(store, name).next_run, get(store, name).problem) for name in given} == given
+    edit(store, "b", next_run=None, problem=None)
+    assert values(get(store, "b")) == values(row("b"))
+
+
+def test_times_from_year_1_to_9999_are_exact(store):
+    times = {"first": -62_135_596_800_000_000, "last": 253_402_300_799_999_999}
+    put(store, *(row(name, due_at=time, cursor=time) for name, time in times.items()))
+    assert {name: get(store, name).cursor for name in times} == times
+
+
+def test_load_leaves_out_what_is_missing(store):
+    put(store, row("a"), row("b"))
+    assert set(read(store, lambda tx: tx.load({"a", "nobody"}))) == {"a"}
+    assert set(write(store, lambda tx: tx.load(["b", "b", "a"]))) == {"a", "b"}
+
+
+def test_insert_returns_the_taken_names_and_adds_the_rest(store):
+    put(store, row("b", kwargs="old", tags='["old"]'))
+    rows = [row(name, kwargs="new", tags='["new"]') for name in "abc"]
+    assert list(write(store, lambda tx: tx.insert(rows))) == ["b"]
+    assert [get(store, name).kwargs for name in "abc"] == ["new", "old", "new"]
+    assert names(read(store, lambda tx: tx.page(Selection(tag="new"), 9))) == ["a", "c"]
+    assert sorted(write(store, lambda tx: tx.insert([row("a"), row("c")]))) == ["a", "c"]
+
+
+def test_a_transaction_sees_its_own_writes(store):
+    def work(tx):
+        fresh = row("a", due_at=5)
+        tx.insert([fresh])
+        fresh.due_at = 6
+        tx.save([fresh])
+        assert tx.heads() == {"lane": 6}
+        fresh.due_at = 5
+        tx.save([fresh])
+        assert tx.load(["a"])["a"].due_at == 5
+        tx.delete(["a"])
+        assert tx.load(["a"]) == {}
+        again = row("a", runs=1)
+        assert not tx.insert([row("b"), again])
+        again.runs = 2
+        tx.save([again])
+
+    write(store, work)
+    assert (get(store, "a").runs, get(store, "b").runs) == (2, 0)
+
+
+def test_any_batch_may_be_empty(store):
+    def work(tx):
+        for call in (tx.save, tx.rewrite, tx.delete, tx.record, tx.trim):
+            call([])
+        tx.announce()
+        return tx.load([]), list(tx.insert([])), tx.due("node", {}, 5), tx.heads(), tx.held()
+
+    assert write(store, work) == ({}, [], [], {}, [])
+
+
+def test_a_batch_may_exceed_any_limit_on_parameters(store):
+    many = [f"job {n}" for n in range(33_000)]
+    put(store, *(row(name) for name in many))
+
+    def work(tx):
+        rows = list(tx.load(many).values())
+        for each in rows:
+            each.runs = int(each.name[4:])
+        tx.save(rows)
+        tx.delete(many[:-1])
+        return len(rows)
+
+    assert write(store, work) == 33_000
+    assert [each.runs for each in read(store, lambda tx: tx.page(Selection(), 9))] == [32_999]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_text_stays_text(store, together):
+    def made(text):
+        as_json = json.dumps({text: [text, "\x00", "\ud800"]})
+        return row(text, kwargs=as_json, tags=json.dumps([text]), lane=text, problem=f"\n\t{text}")
+
+    for batch in [AWKWARD_TEXTS] if together else [[text] for text in AWKWARD_TEXTS]:
+        put(store, *map(made, batch))
+    for text in AWKWARD_TEXTS:
+        assert values(get(store, text)) == values(made(text))
+        assert names(read(store, lambda tx, tag=text: tx.page(Selection(tag=tag), 9))) == [text]
+
+
+def test_the_largest_values_that_the_limits_allow_are_kept(store):
+    # Letters of four bytes, in no pattern that a database could compress.
+    name = "".join(chr(0x20000 + n * n * 7919 % 40_000) for n in range(limits.LONGEST_NAME))
+    tags = [name[n : n + limits.LONGEST_TAG] for n in range(limits.MOST_TAGS)]
+    text = limits.json_text("x" * (limits.LONGEST_JSON - 2), "kwargs")
+    columns = {"kwargs": text, "detail": text, "tags": limits.tags_text(tags), "lane": name}
+    columns |= {"due_at": NOW, "owner": "node", "standing": "paused", "holders": "{}"}
+    put(store, row(name, **columns))
+    assert values(get(store, name)) == values(row(name, **columns))
+    assert names(read(store, lambda tx: tx.page(Selection(tag=tags[-1]), 9))) == [name]
+
+
+def test_held_lists_the_rows_with_holders(store):
+    put(store, row("a", holders="{}"), row("b"), row("c", holders="{}"))
+    edit(store, "a", "rewrite", holders=None)
+    edit(store, "b", "rewrite", holders="[]")
+    assert sorted(read(store, lambda tx: tx.held())) == ["b", "c"]
+
+
+def test_rows_outlast_closing(store):
+    put(store, row("a", due_at=7))
+    store.close()
+    store.close()
+    store.open(StillClock(), create=False)
+    assert get(store, "a").due_at == 7

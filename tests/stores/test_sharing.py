@@ -1,0 +1,119 @@
+"""What the stores that several processes use must do besides."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.stores.helpers import (
+    alive,
+    claim,
+    entry,
+    get,
+    join,
+    put,
+    read,
+    row,
+    write,
+)
+from tickwork._errors import StoreError
+from tickwork._stores.locate import locate
+
+
+def together(work, *arguments):
+    with ThreadPoolExecutor(len(arguments[0])) as threads:
+        return list(threads.map(work, *arguments))
+
+
+def test_work_that_raises_is_undone(pair):
+    store, other = pair
+    put(store, row("kept"))
+    join(store)
+    failure = KeyError("from the rules")
+
+    def work(tx):
+        tx.insert([row("new")])
+        kept = tx.load(["kept"])["kept"]
+        kept.runs = 1
+        tx.save([kept])
+        tx.record([entry("kept", 1)])
+        tx.drop_node("node")
+        raise failure
+
+    with pytest.raises(KeyError) as caught:
+        write(store, work)
+    assert caught.value is failure
+    for each in (store, other):
+        assert (get(each, "new"), get(each, "kept").runs) == (None, 0)
+        assert read(each, lambda tx: tx.history(None, 9)) == []
+        assert alive(each) == {"node": True}
+
+
+def test_a_reader_neither_waits_for_a_writer_nor_sees_its_work(pair):
+    put(pair[0], row("a"))
+
+    def work(tx):
+        found = tx.load(["a"])["a"]
+        found.runs = 1
+        tx.save([found])
+        return get(pair[1], "a").runs
+
+    assert write(pair[0], work) == 0
+    assert get(pair[1], "a").runs == 1
+
+
+def test_no_update_is_lost(pair):
+    put(pair[0], row("a"), row("b"))
+
+    def count(store, order):
+        def work(tx):
+            rows = list(tx.load(order).values())
+            for each in rows:
+                each.runs += 1
+            tx.save(rows)
+
+        for _ in range(50):
+            write(store, work)
+
+    together(count, pair, (["a", "b"], ["b", "a"]))
+    assert (get(pair[0], "a").runs, get(pair[0], "b").runs) == (100, 100)
+
+
+def test_each_row_is_claimed_once(pair):
+    every = [f"job {n:03}" for n in range(300)]
+    put(pair[0], *(row(name, lane="ab"[n % 2], due_at=n) for n, name in enumerate(every)))
+
+    def drain(store, node):
+        join(store, node)
+        mine = []
+        while more := claim(store, {"a": 4, "b": 4}, 5, node):
+            mine += more
+        return mine
+
+    one, two = together(drain, pair, ("one", "two"))
+    assert sorted(one + two) == every
+
+
+def test_each_name_is_inserted_once(pair):
+    def add(store):
+        return [write(store, lambda tx, n=n: tx.insert([row(str(n))])) for n in range(50)]
+
+    one, two = together(add, pair)
+    assert [len(a) + len(b) for a, b in zip(one, two, strict=True)] == [1] * 50
+
+
+def test_many_can_make_the_store_at_once(shared_location, open_store):
+    def start(node):
+        join(store := open_store(shared_location), node)
+        return store
+
+    stores = together(start, "abcdef")
+    assert alive(stores[0]) == dict.fromkeys("abcdef", True)
+
+
+def test_a_missing_store_is_made_only_on_request(shared_location, open_store):
+    for _ in range(2):
+        with pytest.raises(StoreError, match="store"):
+            open_store(shared_location, create=False)
+    locate(shared_location).close()
+    put(open_store(shared_location), row("a"))
+    assert get(open_store(shared_location, create=False), "a")
