@@ -1,0 +1,206 @@
+"""executor="process": the child's side. It runs one attempt, all in its main thread."""
+
+import asyncio
+import faulthandler
+import io
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections import deque
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from multiprocessing import spawn
+from multiprocessing.connection import Connection
+from types import FrameType
+from typing import Any
+
+from tickwork._jobs.options import Options
+from tickwork._jobs.records import Outcome
+from tickwork._running.attempt import Attempt
+from tickwork._running.crossing import Launch
+from tickwork._running.providers import Providers
+from tickwork._running.run import RunSwitch
+from tickwork._running.runtime import Runtime
+from tickwork._running.stacks import frame_stack, task_stack
+from tickwork._running.switch import message_text
+from tickwork._running.threads import Step
+from tickwork._running.work import Work
+from tickwork._time.clock import REAL_CLOCK
+from tickwork._time.wheel import TimerWheel
+
+
+class _Parent:
+    def __init__(self, descriptor: int) -> None:
+        self.connection = Connection(descriptor)
+        self._lock = threading.Lock()
+
+    def tell(self, kind: str, value: object = None) -> None:
+        """At once, not in batches: the job's next line may freeze the whole interpreter."""
+        # TERM's handler tells the parent too, and must not cut into a message.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        try:
+            with self._lock:
+                self.connection.send((kind, value))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def tell_failure(self, error: BaseException) -> None:
+        pickled = None
+        with suppress(Exception):
+            pickled = pickle.dumps(error)
+        headline = f"{type(error).__name__}: {message_text(error)}"
+        self.tell("ended", (pickled, headline, "".join(traceback.format_exception(error))))
+
+
+class _RemoteSwitch(RunSwitch):
+    """The parent keeps the time; this passes everything on."""
+
+    def __init__(self, parent: _Parent) -> None:
+        super().__init__(None)
+        self._parent = parent
+
+    def notify(self, message: object = "") -> None:
+        self._pass_on("notify", message_text(message))
+
+    def save(self, checkpoint: str) -> None:
+        self._pass_on("checkpoint", checkpoint)
+
+    def _suspension_changed(self) -> None:
+        self._parent.tell("suspended", bool(self._suspended or self._suspended_blocks))
+
+    def _pass_on(self, kind: str, text: str) -> None:
+        self._parent.tell(kind, text)
+        if self.cancelled and asyncio._get_running_loop() is None:
+            raise asyncio.CancelledError("the run has been cancelled")
+
+
+class _ChildAttempt(Attempt):
+    """The parent logs, and keeps the limits."""
+
+    parent: _Parent
+
+    def _new_switch(self) -> RunSwitch:
+        return _RemoteSwitch(self.parent)
+
+    def _grace_over(self) -> None:
+        pass
+
+    def _log_failure(self, failure: BaseException, headline: str) -> None:
+        pass
+
+
+class _Runner:
+    """Stops the loop for each sync call, which so has the main thread and no loop around it."""
+
+    def __init__(self, parent: _Parent) -> None:
+        self._parent = parent
+        self._loop = asyncio.new_event_loop()
+        self._steps: deque[Step] = deque()
+        self._in_a_step = False
+        self._ended = asyncio.Event()
+        self._attempt: Attempt | None = None
+
+    def run(self, work: Work, providers: Providers, launch: Launch) -> None:
+        task = self._loop.create_task(self._run(work, providers, launch))
+        task.add_done_callback(lambda _: self._loop.stop())
+        while not task.done():
+            self._loop.run_forever()
+            while self._steps:
+                step = self._steps.popleft()
+                self._in_a_step = True
+                step.run()
+                self._in_a_step = False
+                step.report()
+        task.result()
+
+    def on_term(self, number: int, frame: FrameType | None) -> None:
+        """Cancel the job, wherever it is, so that its clean-up runs before the KILL."""
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        attempt = self._attempt
+        if attempt is None or self._ended.is_set():
+            os._exit(128 + number)
+        busy = self._in_a_step or asyncio.current_task(self._loop) is not None
+        stack = frame_stack(frame) if busy else task_stack(attempt.task)
+        # From a thread, since the interrupted code may be waiting for `tell`'s lock.
+        threading.Thread(target=self._parent.tell, args=("stack", stack)).start()
+        self._loop.call_soon_threadsafe(attempt.cancel, Outcome.CANCELLED, "terminated")
+        if attempt._switch is not None:
+            attempt._switch.cancelled = True
+        if busy:
+            raise asyncio.CancelledError("the run has been cancelled")
+
+    def ended(self, attempt: Attempt) -> None:
+        self._ended.set()
+
+    def progressed(self, attempt: Attempt) -> None:
+        """`_RemoteSwitch` has told the parent."""
+
+    def hung(self, attempt: Attempt) -> None:
+        """The parent sees to that."""
+
+    def _submit(self, step: Step) -> None:
+        self._steps.append(step)
+        self._loop.stop()
+
+    async def _run(self, work: Work, providers: Providers, launch: Launch) -> None:
+        with TimerWheel() as wheel:
+            runtime = Runtime(providers, wheel, REAL_CLOCK)
+            runtime.submit, runtime.has_threads = self._submit, False
+            _ChildAttempt.parent = self._parent
+            self._parent.tell("started")
+            self._attempt = _ChildAttempt(runtime, launch.claim, work, self)
+            await self._ended.wait()
+            if launch.claim.outcome is Outcome.OK:
+                self._parent.tell("ended", ())
+            elif launch.claim.exception is not None and self._attempt._cause is None:
+                self._parent.tell_failure(launch.claim.exception)
+            await runtime.close()
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(io.BytesIO(launch.job))
+        self._main: Any = launch.main
+        self._files = launch.files
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "__main__":
+            spawn.prepare(self._main)
+            self._main = {}
+        else:
+            try:
+                import_module(module)
+            except ModuleNotFoundError as error:
+                if module not in self._files or not f"{module}.".startswith(f"{error.name}."):
+                    raise
+                spec = spec_from_file_location(module, self._files[module])
+                assert spec is not None and spec.loader is not None
+                sys.modules[module] = module_from_spec(spec)
+                spec.loader.exec_module(sys.modules[module])
+        return super().find_class(module, name)
+
+
+def main(connection: int, dump: int) -> None:
+    os.set_inheritable(connection, False)
+    os.set_inheritable(dump, False)
+    parent = _Parent(connection)
+    runner = _Runner(parent)
+    signal.signal(signal.SIGTERM, runner.on_term)
+    faulthandler.enable(dump, all_threads=False)
+    faulthandler.register(signal.SIGTERM, dump, all_threads=False, chain=True)
+    # What the job forks is no job, and should take TERM as any process does.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    launch = parent.connection.recv()
+    try:
+        Runtime.importing_in_child = True
+        function, providers = _Unpacker(launch).load()
+        Runtime.importing_in_child = False
+        work = Work(function, Options(), takes_kwargs=True)
+    except BaseException as error:
+        parent.tell_failure(error)
+    else:
+        runner.run(work, providers, launch)

@@ -1,0 +1,215 @@
+"""`Scope`: the dependencies of one attempt or handler call, made on demand and closed with it."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import partial
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, overload
+
+from tickwork._errors import DependencyError
+from tickwork._running.factories import Provider
+from tickwork._running.parameters import EMPTY, Function, Parameter, name_of, without_none
+from tickwork._running.run import Run, RunSwitch
+from tickwork._running.switch import DeadManSwitch
+from tickwork._running.threads import Lane
+
+if TYPE_CHECKING:
+    from tickwork._running.shared import Shared
+
+T = TypeVar("T")
+
+
+class CONTAINER:
+    """The key under which a scope holds its part of the application's own container."""
+
+
+class Owner(Protocol):
+    """What a scope needs of its attempt."""
+
+    def run(self) -> Run: ...
+
+    def switch(self) -> RunSwitch: ...
+
+    def interruption(self) -> BaseException | None: ...
+
+
+class Scope:
+    """Gives dependencies on demand, each once: `await scope.get(Type)`."""
+
+    def __init__(self, shared: "Shared", owner: Owner | None, lane: Lane | None = None) -> None:
+        self._shared = shared
+        self._providers = shared.providers
+        self._owner = owner
+        self._lane = lane  # where a thread job's sync calls run
+        self._values: dict[Any, Any] = {}
+        self._making: dict[Any, tuple[object, asyncio.Event]] = {}
+        self._open: list[tuple[Any, bool]] = []  # context managers, and whether each is async
+        self._closed = False
+
+    @overload
+    async def get(self, type_: type[T]) -> T: ...
+    @overload
+    async def get(self, type_: Any) -> Any: ...
+    async def get(self, type_: Any) -> Any:
+        """The value of `type_` in this scope, as a parameter of that annotation would get it."""
+        key = without_none(type_)
+        if self._providers.knows(key) or self._providers.container is None:
+            self._providers.check([Parameter("type_", key, EMPTY)], "scope.get")
+        return await self._resolve(key)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        """Unlike an exit stack, it lets no manager hide the failure from the others or the run."""
+        if kind is GeneratorExit:  # the loop has gone
+            return
+        failure = None
+        try:
+            while self._open:
+                seen = failure
+                if seen is None and self._owner is not None:
+                    seen = self._owner.interruption()
+                if seen is None:
+                    seen = error
+                try:
+                    await self._leave(*self._open.pop(), seen)
+                except BaseException as raised:
+                    if raised is not seen:
+                        if raised.__context__ is None:
+                            raised.__context__ = seen
+                        failure = raised
+            if failure is not None:
+                raise failure
+        finally:
+            failure = seen = error = None  # a traceback may hold this frame
+            del traceback
+            self._closed = True
+            self._owner = None
+            self._values.clear()
+
+    async def _invoke(
+        self,
+        function: Function,
+        parameters: Sequence[Parameter],
+        arguments: tuple[Any, ...],
+        kwargs: dict[str, Any] | None,
+    ) -> None:
+        """Call a job or handler with its dependencies, and close them."""
+        async with self:
+            call = await self._bind(function, parameters, arguments, kwargs)
+            self._stop_if_cancelled()
+            result = await self._call(call)
+            if inspect.isgenerator(result) or inspect.isasyncgen(result):
+                raise TypeError(f"{name_of(function)} returned a generator, so its body never ran")
+            if inspect.isawaitable(result):
+                self._stop_if_cancelled(result)
+                await result
+
+    async def _bind(
+        self,
+        function: Function,
+        parameters: Sequence[Parameter],
+        arguments: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Callable[[], Any]:
+        named = dict(kwargs or ())
+        for parameter in parameters:
+            if (key := self._providers.key_for(parameter)) is not EMPTY:
+                named[parameter.name] = await self._resolve(key)
+            if parameter.positional_only:
+                arguments += (named.pop(parameter.name, parameter.default),)
+        return partial(function, *arguments, **named)
+
+    async def _resolve(self, key: Any) -> Any:
+        providers = self._providers
+        if self._closed:
+            raise DependencyError(f"{name_of(key)} was asked of a scope whose run has ended")
+        if key in providers.overrides:
+            return providers.overrides[key][-1].value
+        if key is Scope:
+            return self
+        if key in providers.constants:
+            return providers.constants[key]
+        provider = providers.factories.get(key)
+        if provider is not None and provider.shared:
+            return await self._shared.get(provider)
+        if self._owner is None and (key in (Run, DeadManSwitch) or provider):
+            raise DependencyError(f"{name_of(key)} lasts for one run, and this scope is longer")
+        if self._owner is not None and key in (Run, DeadManSwitch):
+            return self._owner.run() if key is Run else self._owner.switch()
+        if provider is not None:
+            return await self._once(provider)
+        container = await self._once(providers.factories[CONTAINER])
+        get = getattr(container, "aget", None) or container.get
+        value = (
+            get(key) if inspect.iscoroutinefunction(get) else await self._call(partial(get, key))
+        )
+        return await value if inspect.iscoroutine(value) else value
+
+    async def _once(self, provider: Provider) -> Any:
+        """Subtasks that ask at the same time share one value."""
+        key, task = provider.key, asyncio.current_task()
+        while key in self._making:
+            maker, made = self._making[key]
+            if maker is task:
+                raise DependencyError(f"{name_of(key)} is circular: making it asks for itself")
+            await made.wait()
+        if key not in self._values:
+            self._making[key] = (task, asyncio.Event())
+            try:
+                self._values[key] = await self._make(provider)
+            finally:
+                self._making.pop(key)[1].set()
+        return self._values[key]
+
+    async def _make(self, provider: Provider) -> Any:
+        make = await self._bind(provider.make, self._providers.factory_parameters(provider))
+        self._stop_if_cancelled()
+        made = make() if provider.needs_loop else await self._call(make)
+        if inspect.iscoroutine(made):
+            self._stop_if_cancelled(made)
+            made = await made
+        if not provider.owns(made):
+            return made
+        if isinstance(made, AbstractAsyncContextManager):
+            self._stop_if_cancelled()
+            entered = await made.__aenter__()
+            self._open.append((made, True))
+        elif isinstance(made, AbstractContextManager):
+            entered = await self._call(made.__enter__)
+            self._open.append((made, False))
+        else:
+            return await made if inspect.isawaitable(made) else made
+        return provider.value_of(made, entered)
+
+    async def _leave(self, manager: Any, is_async: bool, error: BaseException | None) -> None:
+        traceback = None if error is None else error.__traceback__
+        details = (None if error is None else type(error), error, traceback)
+        try:
+            if is_async:
+                await manager.__aexit__(*details)
+            else:
+                await self._call(partial(manager.__exit__, *details))
+        finally:
+            if error is not None:
+                error.__traceback__ = traceback  # its way through a factory is no part of it
+            error = traceback = None
+            del details
+
+    async def _call(self, call: Callable[[], Any]) -> Any:
+        return call() if self._lane is None else await self._lane.call(call)
+
+    def _stop_if_cancelled(self, unwanted: object = None) -> None:
+        """A cancellation that came during a call in the thread takes effect here."""
+        if self._lane is not None and self._owner is not None and self._owner.interruption():
+            if inspect.iscoroutine(unwanted):
+                unwanted.close()
+            raise asyncio.CancelledError

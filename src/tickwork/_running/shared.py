@@ -1,0 +1,126 @@
+"""Dependencies with scope="scheduler": made at first use, and closed when the scheduler stops.
+
+Each lives in a task of its own. So it is entered and left in one task, as task groups demand,
+and does not go down with the run that first asked for it.
+"""
+
+import asyncio
+import logging
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from tickwork._errors import DependencyError
+from tickwork._running.factories import Provider
+from tickwork._running.leftovers import give_up_on
+from tickwork._running.parameters import name_of
+from tickwork._running.scope import Scope
+from tickwork._running.stacks import task_stack
+
+if TYPE_CHECKING:
+    from tickwork._running.providers import Providers
+
+log = logging.getLogger("tickwork")
+
+_CLOSE_SECONDS = 10
+
+
+class _Kept:
+    task: asyncio.Task[None]
+    value: Any
+    error: BaseException | None = None
+    waiters = 0
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+        self.ready: asyncio.Future[None] = asyncio.Future()
+        self.unwanted = asyncio.Event()
+
+
+class Shared:
+    def __init__(self, providers: "Providers", context: Context) -> None:
+        self.providers = providers
+        self._context = context
+        self._current: dict[object, _Kept] = {}
+        self._alive: list[_Kept] = []  # each after those that it depends on
+        self._closed = False
+
+    async def get(self, provider: Provider) -> Any:
+        identity = self._identity(provider)
+        kept = self._current.get(identity)
+        if kept is None:
+            if self._closed:
+                raise DependencyError(f"{name_of(provider.key)} was asked of a stopped scheduler")
+            kept = self._current[identity] = _Kept(provider)
+            self._alive.append(kept)
+            kept.task = asyncio.create_task(
+                self._keep(identity, kept),
+                name=f"provide {name_of(provider.key)}",
+                context=self._context.copy(),
+            )
+            kept.task.add_done_callback(lambda _: self._forget(identity, kept))
+        if not kept.ready.done():
+            kept.waiters += 1
+            try:
+                await asyncio.wait((kept.ready, kept.task), return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                kept.waiters -= 1
+                if not kept.waiters and not kept.ready.done():
+                    # A factory that hangs must not hang every later run too.
+                    self._withdraw(identity, kept)
+                    kept.unwanted.set()
+                    kept.task.cancel()
+            if not kept.ready.done():
+                raise kept.error or asyncio.CancelledError
+        return kept.value
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._alive:
+            kept = self._alive.pop()
+            kept.unwanted.set()
+            await asyncio.wait([kept.task], timeout=_CLOSE_SECONDS)
+            if not kept.task.done():
+                log.error(
+                    "%s did not close within %ds, and is cancelled at:\n%s",
+                    name_of(kept.provider.key),
+                    _CLOSE_SECONDS,
+                    task_stack(kept.task).text.rstrip(),
+                )
+                kept.task.cancel()
+                await asyncio.wait([kept.task], timeout=1)
+                give_up_on(kept.task)
+
+    def _identity(self, provider: Provider) -> object:
+        """What is built on an override is kept apart, so that it ends with the override's block."""
+        overrides = self.providers.overrides
+        if not overrides:
+            return provider
+        keys = self.providers.reach(self.providers.factory_parameters(provider))
+        used = [overrides[key][-1] for key in keys if key in overrides]
+        return (provider, *used) if used else provider
+
+    async def _keep(self, identity: object, kept: _Kept) -> None:
+        try:
+            async with Scope(self, None) as scope:
+                kept.value = await scope._make(kept.provider)
+                if kept in self._alive:
+                    self._alive.remove(kept)
+                    self._alive.append(kept)
+                kept.ready.set_result(None)
+                await kept.unwanted.wait()
+        except (Exception, SystemExit) as error:
+            if kept.ready.done():
+                log.exception("%s failed as it closed", name_of(kept.provider.key))
+            else:
+                kept.error = error
+        finally:
+            self._withdraw(identity, kept)
+
+    def _withdraw(self, identity: object, kept: _Kept) -> None:
+        if self._current.get(identity) is kept:
+            del self._current[identity]
+
+    def _forget(self, identity: object, kept: _Kept) -> None:
+        self._withdraw(identity, kept)
+        if kept in self._alive:
+            self._alive.remove(kept)
