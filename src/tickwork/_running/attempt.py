@@ -146,6 +146,12 @@ class Attempt:
         self.task.cancel()
         give_up_on(self.task)
 
+    def alive(self) -> bool:
+        """Whether the work may still be going on, as an abandoned attempt's can."""
+        if self._lane is not None and self._lane.busy:
+            return True
+        return not self.task.done() and not self.runtime.loop.is_closed()
+
     def notifications(self) -> list[tuple[int, str]]:
         """The last ones, oldest first, as wall microseconds and text."""
         return [] if self._switch is None else self._switch.notifications()

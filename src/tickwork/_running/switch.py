@@ -15,6 +15,7 @@ from contextvars import Context
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
+from tickwork._jobs.options import doubled
 from tickwork._running.stacks import task_stack
 from tickwork._running.stalled import Stalled, stalled
 from tickwork._time.clock import REAL_CLOCK, Clock, current_clock
@@ -245,7 +246,7 @@ async def run_forever(
     caller = asyncio.current_task()
     assert caller is not None
     cancelling = caller.cancelling()
-    wait = 0
+    stalls = 0
 
     async def once(switch: DeadManSwitch) -> None:
         async with switch:
@@ -259,14 +260,15 @@ async def run_forever(
         try:
             # In a task of its own, a worker cannot swallow the caller's cancellation.
             await asyncio.create_task(once(switch), name=name)
-            wait = 0
+            stalls = 0
         except (Stalled, asyncio.CancelledError) as error:
             if not switch.stalled or caller.cancelling() > cancelling:
                 raise
-            wait = min(2 * wait or SECOND, MINUTE)
+            stalls += 1
             stall = error if isinstance(error, Stalled) else switch._stall
-            log.warning("%s stalled, and starts again in %s: %s", name, format_micros(wait), stall)
+            wait = format_micros(doubled(SECOND, stalls, MINUTE))
+            log.warning("%s stalled, and starts again in %s: %s", name, wait, stall)
         if caller.cancelling() > cancelling:
             raise asyncio.CancelledError
-        if wait:
-            await asyncio.sleep(wait / SECOND)
+        if stalls:
+            await asyncio.sleep(doubled(SECOND, stalls, MINUTE) / SECOND)

@@ -44,7 +44,7 @@ class Step:
 
     def report(self) -> None:
         with suppress(RuntimeError):  # an abandoned thread may outlive the loop
-            self.loop.call_soon_threadsafe(self._finish)
+            self.loop.call_soon_threadsafe(self._finish, context=Context())
 
     def wait_again(self) -> None:
         self.waiter, cancelled = ThreadFuture(), self.waiter
@@ -160,6 +160,7 @@ class Lane:
         self._context = Context()
         self._inherited = Context()
         self._release: Release | None = None
+        self._last_step: Step | None = None
         #: Nobody waits any more. Clean-up is still handed over, for when the thread is free.
         self.abandoned = False
 
@@ -173,6 +174,7 @@ class Lane:
             step.sequel = SimpleQueue() if self._stay else None
             self._submit(step)
             self._sequel = step.sequel
+        self._last_step = step
         self._release = self._clock.working()
         try:
             while not step.finished:
@@ -189,6 +191,11 @@ class Lane:
             release, self._release = self._release, None
             release()
         return step.take()
+
+    @property
+    def busy(self) -> bool:
+        """Whether its thread has a call to finish. This needs no running loop."""
+        return self._last_step is not None and self._last_step.call is not None
 
     def renew_patience(self) -> None:
         """The thread has news to act on, so virtual time waits for it again."""
