@@ -5,17 +5,29 @@ job's anchor, so that one schedule object serves any number of jobs.
 """
 
 from abc import ABC, abstractmethod
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex
 from zoneinfo import ZoneInfo
 
 from tickwork._time.clock import current_clock
 from tickwork._time.instants import Instant, to_datetime, to_instant
+from tickwork._time.zones import Zone, to_zone
+
+if TYPE_CHECKING:
+    from tickwork._schedules.excluded import Dates
 
 _COUNTED_ONE_BY_ONE = 2000
 #: 2025-01-01: where to look from for what a schedule does these days, without reading a clock.
 RECENT = 1_735_689_600_000_000
+
+
+def zone_given(instant: Instant, tz: Zone | None) -> ZoneInfo | None:
+    """The zone that a call names, with `tz` or in its datetime."""
+    if tz is not None:
+        return to_zone(tz)
+    own = instant.tzinfo if isinstance(instant, datetime) else None
+    return to_zone(own) if isinstance(own, ZoneInfo) and own.key else None
 
 
 class Schedule(Protocol):
@@ -37,6 +49,8 @@ class BaseSchedule(ABC):
     impossible = False
     #: The zone that it was given, in which `excluding` counts days.
     zone: ZoneInfo | None = None
+    #: The user's own objects in it, which its JSON form can only name.
+    foreign: tuple[object, ...] = ()
 
     @abstractmethod
     def following(self, after: int, anchor: int) -> int | None:
@@ -90,6 +104,41 @@ class BaseSchedule(ABC):
             times.append(to_datetime(cursor := later))
         return times
 
+    # The combinators are built on this class, so it can only import them late.
+
+    def __or__(self, other: Schedule) -> "BaseSchedule":
+        """Both schedules. An instant that they share runs once."""
+        from tickwork._schedules.combinators import union
+        from tickwork._schedules.custom import to_schedule
+
+        return union(self, to_schedule(other))
+
+    __ror__ = __or__
+
+    def between(
+        self,
+        start: Instant | date | None = None,
+        end: Instant | date | None = None,
+        *,
+        tz: Zone | None = None,
+    ) -> "BaseSchedule":
+        """Only the times from `start` to `end`, both included. None leaves a side open.
+
+        `tz` is the zone of a naive bound. A bound that is a day includes all of that day.
+        """
+        from tickwork._schedules.combinators import between
+
+        return between(self, start, end, tz)
+
+    def excluding(self, dates: "Dates", *, tz: Zone | None = None) -> "BaseSchedule":
+        """Leave out these days: any container of `date`, such as a `holidays` calendar.
+
+        They are days in `tz`: by default the schedule's zone, or UTC if it has none.
+        """
+        from tickwork._schedules.combinators import excluding
+
+        return excluding(self, dates, tz)
+
     def require_fixed_times(self, use: str) -> None:
         if self.rest is not None:
             raise ValueError(f"'{self}' depends on when runs end, so it cannot be {use}")
@@ -106,8 +155,21 @@ class BaseSchedule(ABC):
             raise AttributeError("a schedule is immutable; make a new one")
         super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a schedule is immutable; make a new one")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Copied and pickled by its JSON form, which leaves its tables behind."""
+        from tickwork._schedules.codec import read_stored
+
+        return (read_stored, (self.stored,)) if self.storable else super().__reduce_ex__(protocol)
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, BaseSchedule) and self.stored == other.stored
+        return self is other or (
+            isinstance(other, BaseSchedule)
+            and self.stored == other.stored
+            and self.foreign == other.foreign
+        )
 
     def __hash__(self) -> int:
         return hash(self.stored)

@@ -3,15 +3,19 @@
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from tickwork._schedules.base import BaseSchedule
+from tickwork._schedules.base import BaseSchedule, zone_given
 from tickwork._time.durations import Duration, format_micros, to_micros, to_timedelta
 from tickwork._time.instants import LATEST, Instant, format_instant, to_instant
 from tickwork._time.zones import Zone
 
 
 class Every(BaseSchedule):
-    def __init__(self, step: int, start: int, relative: bool, from_finish: bool) -> None:
+    def __init__(
+        self, step: int, start: int, relative: bool, from_finish: bool, zone: ZoneInfo | None = None
+    ) -> None:
+        self.zone = zone
         self.step = step
         #: An instant; or, when `relative`, a delay from the anchor.
         self.start = start
@@ -63,7 +67,7 @@ class Continuously(BaseSchedule):
     rest = 0
 
     def following(self, after: int, anchor: int) -> int | None:
-        return after + 1
+        return after + 1 if after < LATEST else None
 
     def first(self, anchor: int) -> int | None:
         return anchor
@@ -94,7 +98,8 @@ def every(
     if not isinstance(from_finish, bool):
         raise TypeError(f"from_finish {from_finish!r} must be True or False")
     if isinstance(start, datetime) or (isinstance(start, str) and _has_date(start)):
-        return _shared_every(step, to_instant(start, "start", tz), False, from_finish)
+        instant = to_instant(start, "start", tz)
+        return _shared_every(step, instant, False, from_finish, zone_given(start, tz))
     if tz is not None:
         raise ValueError(
             f"tz {tz!r} only says where a naive start= is; for local times of day, use cron()"

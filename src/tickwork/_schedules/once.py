@@ -2,8 +2,9 @@
 
 from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from tickwork._schedules.base import BaseSchedule
+from tickwork._schedules.base import BaseSchedule, zone_given
 from tickwork._time.durations import Duration, format_micros, to_micros
 from tickwork._time.instants import LATEST, Instant, format_instant, to_instant
 from tickwork._time.zones import Zone
@@ -12,7 +13,8 @@ from tickwork._time.zones import Zone
 class Once(BaseSchedule):
     once = True
 
-    def __init__(self, when: int, relative: bool) -> None:
+    def __init__(self, when: int, relative: bool, zone: ZoneInfo | None = None) -> None:
+        self.zone = zone
         #: An instant; or, when `relative`, a delay from the anchor.
         self.when = when
         self.relative = relative
@@ -39,7 +41,7 @@ _shared_once = lru_cache(maxsize=1024)(Once)
 
 def at(instant: Instant, *, tz: Zone | None = None) -> Once:
     """Run once at `instant`, or now if that is past. `tz` is the zone of a naive instant."""
-    return Once(to_instant(instant, tz=tz), False)
+    return Once(to_instant(instant, tz=tz), False, zone_given(instant, tz))
 
 
 def after(duration: Duration) -> Once:

@@ -18,7 +18,7 @@ from tickwork._time.instants import EARLIEST, EPOCH, LATEST
 Shift = tuple[int, int, int]
 
 ONE_SECOND = timedelta(seconds=1)
-#: Each costs at least one occurrence that clocks skip, so this many outlast the calendar's cycle.
+#: A time that the clocks skip costs up to three leaps, so these outlast the calendar's 400 years.
 _MOST_LEAPS = 1500
 
 
@@ -32,7 +32,7 @@ def from_wall(wall: int) -> datetime:
 
 
 @cache
-def _shifts_in(zone: ZoneInfo) -> Callable[[int], Shift]:
+def shifts_in(zone: ZoneInfo) -> Callable[[int], Shift]:
     """A function that gives the zone's shift in a UTC day, the day before or the day after.
 
     zoneinfo does not list its transitions, so they are probed for. No zone has two in three days,
@@ -76,7 +76,7 @@ class WallSchedule(BaseSchedule):
         self.zone = zone
         self._next_wall = next_wall
         self._fixed_time = fixed_time
-        self._shift_near = _shifts_in(zone)
+        self._shift_near = shifts_in(zone)
         self._next_second = next_wall if zone.key == "UTC" else self._next_in_zone
 
     def following(self, after: int, anchor: int) -> int | None:
@@ -87,7 +87,7 @@ class WallSchedule(BaseSchedule):
         leaps = 0
         while leaps < _MOST_LEAPS:
             day = second // DAY_SECONDS
-            when, before, offset = shift = self._shift_near(day)
+            when, before, offset = self._shift_near(day)
             if second < when:
                 wall = self._next_wall(second + before)
                 if wall is not None and wall < when + before:
@@ -101,10 +101,14 @@ class WallSchedule(BaseSchedule):
             if wall is None:
                 return None
             later = wall - offset
-            if later // DAY_SECONDS <= day + 1 or self._shift_near(later // DAY_SECONDS) is shift:
+            if later // DAY_SECONDS <= day + 1:
                 return later
-            # The offset may be another by then. Nothing matches on the way, so look from close by.
-            second = max(second, later - DAY_SECONDS - 1)
+            # The offset may be another by then. It is simple if no shift is near.
+            _, before, offset = shift = self._shift_near(later // DAY_SECONDS)
+            if before == offset and self._shift_near((wall - offset) // DAY_SECONDS) is shift:
+                return wall - offset
+            # Nothing matches on the way, so look again from close by.
+            second = max(second, (day + 1) * DAY_SECONDS, later - 2 * DAY_SECONDS)
             leaps += 1
         return None
 

@@ -93,6 +93,9 @@ def _recognise_mistake(text: str, words: list[str]) -> str | None:
         return "it is in quotation marks; leave them out"
     if ", " in text and _is_valid(text.replace(", ", ",").split()):
         return "it has a space after a comma, which starts a new field; leave the space out"
+    for count in (6, 5):
+        if len(words) > count and _is_command(words[count]) and _is_valid(words[:count]):
+            return _COMMAND.format(" ".join(words[:count]))
     has_year = re.fullmatch(r"[0-9]{4}(?:[-,/][0-9]+)*", words[-1]) if words else None
     if (len(words) == 6 and has_year) or (
         len(words) == 7 and (has_year or re.fullmatch(r"[*?](?:/[0-9]+)?", words[-1]))
@@ -102,15 +105,15 @@ def _recognise_mistake(text: str, words: list[str]) -> str | None:
             "leave it out, and use .between() to limit the years "
             "(and mind that Quartz numbers Sunday 1, where it is 0 or 7 here)"
         )
-    for count in (6, 5):
-        if len(words) > count and _is_command(words[count]) and _is_valid(words[:count]):
-            return _COMMAND.format(" ".join(words[:count]))
     return None
 
 
 def _is_command(word: str) -> bool:
-    is_like_field = word[:3] in fields.WEEKDAYS.names or re.fullmatch(r"[-0-9*?,/#LW]+", word)
-    return not is_like_field and not word[0].isdigit()
+    """Is it unlike a day-of-week field, even a mistyped one?"""
+    weekday = "|".join(fields.WEEKDAYS.names)
+    return not re.fullmatch(
+        rf"(?:{weekday})(?:[A-Z]*DAY|[A-Z]{{,2}})(?:[-,/#].*)?|[0-9*?].*|[-,/#LW0-9]+", word
+    )
 
 
 def _is_valid(words: list[str]) -> bool:

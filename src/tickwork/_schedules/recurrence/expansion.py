@@ -1,0 +1,181 @@
+"""The wall times of a recurrence rule, in seconds. It knows no zones.
+
+dateutil can only walk forward from a rule's start, and walks to the year 9999 if nothing matches.
+So it is asked just which days of one year the rule allows. The periods that the interval picks
+are found by arithmetic, from any point.
+"""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice, product
+from typing import Any, NamedTuple
+
+from tickwork._schedules.days import (
+    DAY_SECONDS,
+    LAST_DAY,
+    DaySet,
+    day_number,
+    month_start,
+    to_date,
+)
+from tickwork._schedules.recurrence.parser import Rule
+from tickwork._schedules.walltime import from_wall
+
+_UNITS = {"SECONDLY": 1, "MINUTELY": 60, "HOURLY": 3600, "DAILY": DAY_SECONDS}
+_TIME_PARTS = (("BYHOUR", 3600, 24), ("BYMINUTE", 60, 60), ("BYSECOND", 1, 60))
+#: A search gives up after this many empty periods: more than the weeks in the calendar's cycle.
+_MOST_PERIODS = 21_000
+_CENTURY = 36_525 * DAY_SECONDS
+
+
+class _Period(NamedTuple):
+    """Its candidates are each of `times` on each of `days`; `chosen` are those that occur."""
+
+    days: Sequence[int]
+    times: Sequence[int]
+    chosen: Sequence[int]
+
+    def wall(self, candidate: int) -> int:
+        day, time = divmod(candidate, len(self.times))
+        return self.days[day] * DAY_SECONDS + self.times[time]
+
+    def after(self, wall: int) -> Sequence[int]:
+        return self.chosen[bisect_right(self.chosen, wall, key=self.wall) :]
+
+
+class Expansion:
+    def __init__(self, rule: Rule, start: int) -> None:
+        self._rule = rule
+        self._start = start
+        self._days = DaySet(self._days_in)
+        self._unit = unit = _UNITS.get(rule.frequency, DAY_SECONDS)
+        # A time part finer than the frequency multiplies a period's times, and defaults to the
+        # start's. The others only filter periods.
+        finer = [
+            [value * size for value in rule.by.get(name, [start // size % count])]
+            for name, size, count in _TIME_PARTS
+            if size < unit
+        ]
+        self._offsets = array("i", map(sum, product(*finer)))
+        self._filters = [
+            (size, count, set(rule.by[name]))
+            for name, size, count in _TIME_PARTS
+            if size >= unit and name in rule.by
+        ]
+        self._times_by_phase: dict[int, Sequence[int]] = {}
+        self._last_by_century: dict[int, int] = {}
+
+    def next_wall(self, wall: int) -> int | None:
+        """The first occurrence later than `wall`."""
+        wall = max(wall, self._start - 1)
+        for period in islice(self._periods(wall // DAY_SECONDS), _MOST_PERIODS):
+            if rest := period.after(wall):
+                found = period.wall(rest[0])
+                return found if self._is_within_count(found) else None
+        return None
+
+    def _is_within_count(self, wall: int) -> bool:
+        """COUNT can only be walked out. That is done once, a century at a time."""
+        if self._rule.most is None:
+            return True
+        century = wall // _CENTURY
+        if century not in self._last_by_century:
+            self._last_by_century[century] = self._count_out(self._rule.most, century + 1)
+        return wall <= self._last_by_century[century]
+
+    def _count_out(self, left: int, end_century: int) -> int:
+        end = end_century * _CENTURY
+        for period in self._periods(self._start // DAY_SECONDS):
+            if period.days and period.days[0] * DAY_SECONDS > end:
+                break
+            rest = period.after(self._start - 1)
+            if left <= len(rest):
+                return period.wall(rest[left - 1])
+            left -= len(rest)
+        return end
+
+    def _periods(self, day: int) -> Iterator[_Period]:
+        """From the one that holds `day`. Periods shorter than a day come a day at a time."""
+        if day > LAST_DAY or self._days.first_from(day) is None:
+            return iter(())
+        return self._daily(day) if self._rule.frequency in _UNITS else self._longer(day)
+
+    def _daily(self, day: int) -> Iterator[_Period]:
+        step, origin = self._rule.interval * self._unit, self._start - self._start % self._unit
+        while (allowed := self._days.first_from(day)) is not None and allowed <= LAST_DAY:
+            days_to_wait, phase = divmod((origin - allowed * DAY_SECONDS) % step, DAY_SECONDS)
+            times = () if days_to_wait else self._times_of_day(phase, step)
+            yield _Period((allowed,), times, range(len(times)))
+            day = allowed + (days_to_wait or 1)
+
+    def _times_of_day(self, phase: int, step: int) -> Sequence[int]:
+        """For a day whose first period begins `phase` seconds after midnight."""
+        if phase not in self._times_by_phase:
+            starts: Sequence[int] = range(phase, DAY_SECONDS, step)
+            for size, count, allowed in self._filters:
+                starts = [start for start in starts if start // size % count in allowed]
+            offsets = [self._offsets[i] for i in self._choose(len(self._offsets))]
+            self._times_by_phase[phase] = array("i", [s + o for s in starts for o in offsets])
+        return self._times_by_phase[phase]
+
+    def _longer(self, day: int) -> Iterator[_Period]:
+        interval, first = self._rule.interval, self._period_of(day)
+        first += (self._period_of(self._start // DAY_SECONDS) - first) % interval
+        for period in range(first, self._period_of(LAST_DAY) + 1, interval):
+            days = self._days.within(self._first_day_of(period), self._first_day_of(period + 1))
+            yield _Period(days, self._offsets, self._choose(len(days) * len(self._offsets)))
+
+    def _period_of(self, day: int) -> int:
+        if self._rule.frequency == "WEEKLY":
+            return (day - self._first_day_of(0)) // 7
+        date = to_date(day)
+        return date.year if self._rule.frequency == "YEARLY" else date.year * 12 + date.month - 1
+
+    def _first_day_of(self, period: int) -> int:
+        if self._rule.frequency == "WEEKLY":
+            return period * 7 + self._rule.week_start - 3  # day 0 is a Thursday
+        if self._rule.frequency == "YEARLY":
+            return month_start(period, 1)
+        return month_start(0, period + 1)
+
+    def _choose(self, candidates: int) -> Sequence[int]:
+        if (positions := self._rule.by.get("BYSETPOS")) is None:
+            return range(candidates)
+        fitting = positions[
+            bisect_left(positions, -candidates) : bisect_right(positions, candidates)
+        ]
+        return sorted({p - 1 if p > 0 else p + candidates for p in fitting})
+
+    def _days_in(self, year: int) -> Iterator[int]:
+        from dateutil import rrule
+
+        rule, start = self._rule, from_wall(self._start)
+        limits: dict[str, Any] = {
+            name.lower(): rule.by.get(name)
+            for name in ("BYMONTH", "BYMONTHDAY", "BYYEARDAY", "BYWEEKNO")
+        }
+        weekdays = rule.weekdays
+        if not weekdays and not {"BYMONTHDAY", "BYYEARDAY", "BYWEEKNO"} & rule.by.keys():
+            if rule.frequency == "WEEKLY":
+                weekdays = ((start.weekday(), 0),)
+            elif rule.frequency in ("MONTHLY", "YEARLY"):
+                limits["bymonthday"] = start.day
+            if rule.frequency == "YEARLY":
+                limits["bymonth"] = limits["bymonth"] or start.month
+        if rule.frequency == "MONTHLY":  # so that 2TU counts within each month
+            limits["bymonth"] = limits["bymonth"] or range(1, 13)
+        plain = [day for day, nth in weekdays if not nth] if weekdays else range(7)
+        numbered = [rrule.weekday(day, nth) for day, nth in weekdays if nth]
+        # Given BYDAY=MO,1TU at once, dateutil would want each day to be both.
+        for group in filter(None, (plain, numbered)):
+            one_year = rrule.rrule(
+                rrule.YEARLY,
+                datetime(year, 1, 1),
+                interval=10_000,
+                wkst=rule.week_start,
+                byweekday=group,
+                **limits,
+            )
+            yield from map(day_number, one_year)
