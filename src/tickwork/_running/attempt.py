@@ -191,6 +191,10 @@ class Attempt:
     def _new_switch(self) -> RunSwitch:
         return RunSwitch(self.work.options.stall_timeout)
 
+    def _new_lane(self, *, stay: bool) -> Lane:
+        runtime = self.runtime
+        return Lane(runtime.threads.submit, runtime.clock, self._cancelled_by_other, stay=stay)
+
     def _begin(self) -> Awaitable[None]:
         """Not a coroutine: a frame that held the attempt would tie a failure into a cycle."""
         runtime, work, options = self.runtime, self.work, self.work.options
@@ -200,17 +204,19 @@ class Attempt:
             self._set_timer(options.timeout, self._timed_out)
         if options.stall_timeout:
             self.switch()
-        parameters = work.parameters.named
-        if not work.is_async or options.executor == "process":
-            stay = bool(parameters) and options.executor != "process" and runtime.has_threads
-            self._lane = Lane(runtime.submit, runtime.clock, self._cancelled_by_other, stay=stay)
-            if options.executor == "process":
-                from tickwork._running.process import Child
+        if options.executor == "process":
+            from tickwork._running.process import Child
 
-                self._child = Child(self._lane, self.switch())
-                return self._child.run(work, runtime.providers, self.claim)
+            self._lane = self._new_lane(stay=False)
+            self._child = Child(self._lane, self.switch())
+            return self._child.run(work, runtime.providers, self.claim)
+        if not work.is_async:
+            self._lane = self._new_lane(stay=bool(work.plan))
+        elif not work.plan:
+            call: Awaitable[None] = work.function(*self._arguments, **self.claim.kwargs or {})
+            return call
         scope = Scope(runtime.shared, self, self._lane)
-        return scope._invoke(work.function, parameters, self._arguments, self.claim.kwargs)
+        return scope._invoke(work.function, work.plan, self._arguments, self.claim.kwargs)
 
     def _observe(self) -> None:
         assert self.runtime.observer is not None
@@ -283,7 +289,8 @@ class Attempt:
 
     def _cancel_again(self, waited: int) -> None:
         """Clean-up can hang on the same dead connection as the job did."""
-        self.task.cancel(self._reason)
+        if self._lane is None or not self._lane.busy:
+            self.task.cancel(self._reason)
         wait = min(2 * waited, 365 * DAY)
         self._set_timer(wait, self._cancel_again, wait)
 

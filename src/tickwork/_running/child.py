@@ -27,7 +27,7 @@ from tickwork._running.run import RunSwitch
 from tickwork._running.runtime import Runtime
 from tickwork._running.stacks import frame_stack, task_stack
 from tickwork._running.switch import message_text
-from tickwork._running.threads import Step
+from tickwork._running.threads import Lane, Step
 from tickwork._running.work import Work
 from tickwork._time.clock import REAL_CLOCK
 from tickwork._time.wheel import TimerWheel
@@ -82,9 +82,13 @@ class _ChildAttempt(Attempt):
     """The parent logs, and keeps the limits."""
 
     parent: _Parent
+    submit: Any
 
     def _new_switch(self) -> RunSwitch:
         return _RemoteSwitch(self.parent)
+
+    def _new_lane(self, *, stay: bool) -> Lane:
+        return Lane(self.submit, REAL_CLOCK, self._cancelled_by_other, stay=False)
 
     def _grace_over(self) -> None:
         pass
@@ -103,6 +107,7 @@ class _Runner:
         self._in_a_step = False
         self._ended = asyncio.Event()
         self._attempt: Attempt | None = None
+        self._last_words: threading.Thread | None = None
 
     def run(self, work: Work, providers: Providers, launch: Launch) -> None:
         task = self._loop.create_task(self._run(work, providers, launch))
@@ -116,6 +121,11 @@ class _Runner:
                 self._in_a_step = False
                 step.report()
         task.result()
+        self._loop.close()
+        if self._last_words is not None:
+            self._last_words.join()
+            sys.stdout.flush()
+            os._exit(128 + signal.SIGTERM)  # without waiting for threads that the job left stuck
 
     def on_term(self, number: int, frame: FrameType | None) -> None:
         """Cancel the job, wherever it is, so that its clean-up runs before the KILL."""
@@ -123,10 +133,14 @@ class _Runner:
         attempt = self._attempt
         if attempt is None or self._ended.is_set():
             os._exit(128 + number)
-        busy = self._in_a_step or asyncio.current_task(self._loop) is not None
+        interrupted = asyncio.current_task(self._loop)
+        busy = self._in_a_step or interrupted is not None
         stack = frame_stack(frame) if busy else task_stack(attempt.task)
         # From a thread, since the interrupted code may be waiting for `tell`'s lock.
-        threading.Thread(target=self._parent.tell, args=("stack", stack)).start()
+        self._last_words = threading.Thread(target=self._parent.tell, args=("stack", stack))
+        self._last_words.start()
+        if interrupted is attempt.task:  # a second cancellation would cut into its clean-up
+            attempt._cause, attempt._equipped = Outcome.CANCELLED, True
         self._loop.call_soon_threadsafe(attempt.cancel, Outcome.CANCELLED, "terminated")
         if attempt._switch is not None:
             attempt._switch.cancelled = True
@@ -149,8 +163,7 @@ class _Runner:
     async def _run(self, work: Work, providers: Providers, launch: Launch) -> None:
         with TimerWheel() as wheel:
             runtime = Runtime(providers, wheel, REAL_CLOCK)
-            runtime.submit, runtime.has_threads = self._submit, False
-            _ChildAttempt.parent = self._parent
+            _ChildAttempt.parent, _ChildAttempt.submit = self._parent, self._submit
             self._parent.tell("started")
             self._attempt = _ChildAttempt(runtime, launch.claim, work, self)
             await self._ended.wait()

@@ -56,6 +56,9 @@ class Parameters(NamedTuple):
     any_keyword: bool = False
 
 
+#: The parameters that a call must see to, each with the type to inject, or else EMPTY.
+Plan = tuple[tuple[Parameter, Any], ...]
+
 NO_PARAMETERS = Parameters()
 _known: WeakKeyDictionary[Function, Parameters] = WeakKeyDictionary()
 _known_methods: WeakKeyDictionary[Function, Parameters] = WeakKeyDictionary()

@@ -118,7 +118,7 @@ class Child:
             dump.seek(0)
             dumped = dumped_stack(dump.read().decode(errors="replace"))
         self.stack = self.stack if self.stack.text else dumped
-        self._conclude(status, dumped)
+        self._conclude(status)
 
     def _end_group(self) -> None:
         with self._lock:
@@ -152,14 +152,16 @@ class Child:
                 else:
                     self._ending = value
 
-    def _conclude(self, status: int, dumped: Stack) -> None:
+    def _conclude(self, status: int) -> None:
         if self._ending:
             raise _revive(*self._ending)
         if self._ending is None and not self._unwanted:
             how = f"exited with status {status}"
             if status < 0:
                 how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
-            where = f", at:\n{dumped.text.rstrip()}" if dumped.text else ""
+            elif status == 128 + signal.SIGTERM:
+                how = "was terminated from outside"
+            where = f", at:\n{self.stack.text.rstrip()}" if self.stack.text else ""
             raise ChildProcessError(f"the job's process {how} before the job ended{where}")
 
 

@@ -10,6 +10,7 @@ from tickwork._running.parameters import (
     EMPTY,
     Function,
     Parameter,
+    Plan,
     Unreadable,
     is_json_like,
     name_of,
@@ -44,6 +45,7 @@ class Providers:
         self.container: Container | None = None
         #: A new object after each change, so that what was worked out from them can be kept.
         self.version = object()
+        self._plans: dict[Provider, Plan] = {}
 
     def provide(self, type_: Any, factory: Function, *, scope: ScopeName = "run") -> None:
         _check_key(type_)
@@ -54,7 +56,7 @@ class Providers:
             raise ValueError(f"scope {scope!r} must be 'run' or 'scheduler'")
         key = without_none(type_)
         self.factories[key] = Provider(key, factory, shared=scope == "scheduler")
-        self.version = object()
+        self._changed()
 
     def provide_returned(self, factory: Function, *, scope: ScopeName = "run") -> None:
         _check_factory(factory)
@@ -62,21 +64,21 @@ class Providers:
 
     def constant(self, type_: Any, value: object) -> None:
         self.constants[type_] = value
-        self.version = object()
+        self._changed()
 
     @contextmanager
     def override(self, type_: Any, value: object) -> Iterator[None]:
         _check_key(type_)
         key, override = without_none(type_), Override(value)
         self.overrides.setdefault(key, []).append(override)
-        self.version = object()
+        self._changed()
         try:
             yield
         finally:
             self.overrides[key].remove(override)
             if not self.overrides[key]:
                 del self.overrides[key]
-            self.version = object()
+            self._changed()
 
     def use_container(
         self, open_scope: Callable[[], Any], *, has: Callable[[Any], bool] | None = None
@@ -95,7 +97,7 @@ class Providers:
             raise TypeError(f"has {has!r} must be a function that takes a type")
         self.container = Container(open_scope, has)
         self.factories[CONTAINER] = Provider(CONTAINER, open_scope, shared=False)
-        self.version = object()
+        self._changed()
 
     def copy(self) -> Self:
         """Overrides stay behind: their blocks could not end them in a copy."""
@@ -107,8 +109,8 @@ class Providers:
     def knows(self, key: Any) -> bool:
         """Whether it can be had without the container."""
         try:
-            tables = (self.factories, self.constants, self.overrides)
-            return key in _BUILT_IN or any(key in table for table in tables)
+            provided = key in self.factories or key in self.constants or key in self.overrides
+            return provided or key in _BUILT_IN
         except TypeError:  # Annotated with something that has no hash
             return False
 
@@ -124,6 +126,16 @@ class Providers:
         if self.container.has is not None:
             return key if self.container.has(key) else EMPTY
         return key if parameter.default is EMPTY and not is_json_like(key) else EMPTY
+
+    def plan(self, parameters: Iterable[Parameter]) -> Plan:
+        keyed = ((each, self.key_for(each)) for each in parameters)
+        return tuple((each, key) for each, key in keyed if key is not EMPTY or each.positional_only)
+
+    def factory_plan(self, provider: Provider) -> Plan:
+        plans = self._plans
+        if provider not in plans:
+            plans[provider] = self.plan(self.factory_parameters(provider))
+        return plans[provider]
 
     def factory_parameters(self, provider: Provider) -> tuple[Parameter, ...]:
         if provider.key is CONTAINER:
@@ -200,6 +212,10 @@ class Providers:
                 if key in self.factories and key not in self.overrides:
                     waiting += self.factory_parameters(self.factories[key])
         return keys
+
+    def _changed(self) -> None:
+        self._plans = {}
+        self.version = object()
 
 
 def _chain(user: str, path: tuple[Provider, ...]) -> str:

@@ -13,7 +13,7 @@ from tickwork._jobs.options import Handler
 from tickwork._running.handlers import Handlers
 from tickwork._running.providers import Providers
 from tickwork._running.shared import Shared
-from tickwork._running.threads import Step, Threads
+from tickwork._running.threads import Threads
 from tickwork._running.watchdog import Watchdog
 from tickwork._running.work import Work
 from tickwork._time.clock import Clock, context_clock
@@ -44,10 +44,7 @@ class Runtime:
         #: Entered around each job, in its task. The claim has its outcome when that exits.
         self.observer: Observer | None = None
         self.shared = Shared(providers, self.context)
-        self._threads = Threads()
-        self.submit: Callable[[Step], None] = self._threads.submit
-        #: False in a child, whose `submit` runs every step in the main thread.
-        self.has_threads = True
+        self.threads = Threads()
         self._handlers = Handlers(self)
         self._watchdog: Watchdog | None = None
 
@@ -70,7 +67,7 @@ class Runtime:
         finally:
             if self._watchdog is not None:
                 self._watchdog.stop()
-            self._threads.close()
+            self.threads.close()
 
     def emit(self, handler: Handler, event: Any) -> None:
         """Queue `handler(event)` behind the other events of the job `event.name`."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from types import TracebackType
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, overload
 
 from tickwork._errors import DependencyError
 from tickwork._running.factories import Provider
-from tickwork._running.parameters import EMPTY, Function, Parameter, name_of, without_none
+from tickwork._running.parameters import EMPTY, Function, Parameter, Plan, name_of, without_none
 from tickwork._running.run import Run, RunSwitch
 from tickwork._running.switch import DeadManSwitch
 from tickwork._running.threads import Lane
@@ -55,8 +55,12 @@ class Scope:
     async def get(self, type_: Any) -> Any:
         """The value of `type_` in this scope, as a parameter of that annotation would get it."""
         key = without_none(type_)
-        if self._providers.knows(key) or self._providers.container is None:
+        if self._providers.knows(key):
             self._providers.check([Parameter("type_", key, EMPTY)], "scope.get")
+        elif self._providers.container is None:
+            raise DependencyError(
+                f"nothing provides {name_of(key)}; add scheduler.provide({name_of(key)}, factory)"
+            )
         return await self._resolve(key)
 
     async def __aenter__(self) -> Self:
@@ -98,15 +102,17 @@ class Scope:
     async def _invoke(
         self,
         function: Function,
-        parameters: Sequence[Parameter],
+        plan: Plan,
         arguments: tuple[Any, ...],
         kwargs: dict[str, Any] | None,
     ) -> None:
         """Call a job or handler with its dependencies, and close them."""
         async with self:
-            call = await self._bind(function, parameters, arguments, kwargs)
+            call = await self._bind(function, plan, arguments, kwargs)
             self._stop_if_cancelled()
             result = await self._call(call)
+            if result is None:
+                return
             if inspect.isgenerator(result) or inspect.isasyncgen(result):
                 raise TypeError(f"{name_of(function)} returned a generator, so its body never ran")
             if inspect.isawaitable(result):
@@ -116,13 +122,13 @@ class Scope:
     async def _bind(
         self,
         function: Function,
-        parameters: Sequence[Parameter],
+        plan: Plan,
         arguments: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Callable[[], Any]:
         named = dict(kwargs or ())
-        for parameter in parameters:
-            if (key := self._providers.key_for(parameter)) is not EMPTY:
+        for parameter, key in plan:
+            if key is not EMPTY:
                 named[parameter.name] = await self._resolve(key)
             if parameter.positional_only:
                 arguments += (named.pop(parameter.name, parameter.default),)
@@ -171,7 +177,7 @@ class Scope:
         return self._values[key]
 
     async def _make(self, provider: Provider) -> Any:
-        make = await self._bind(provider.make, self._providers.factory_parameters(provider))
+        make = await self._bind(provider.make, self._providers.factory_plan(provider))
         self._stop_if_cancelled()
         made = make() if provider.needs_loop else await self._call(make)
         if inspect.iscoroutine(made):

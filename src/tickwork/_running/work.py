@@ -12,6 +12,7 @@ from tickwork._running.parameters import (
     Function,
     Parameter,
     Parameters,
+    Plan,
     Unreadable,
     body_of,
     is_json_like,
@@ -26,7 +27,7 @@ _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 class Work:
     __slots__ = (
         *("function", "is_async", "options", "takes_kwargs"),
-        *("_parameters", "checked_under", "direct_under"),
+        *("_parameters", "checked_under", "direct_under", "plan"),
     )
     what = "job"
 
@@ -39,6 +40,7 @@ class Work:
         self.checked_under: object = None
         #: The same, if a run is then no more than a call and an await.
         self.direct_under: object = None
+        self.plan: Plan = ()
         if type(function) is FunctionType and not function.__dict__:
             flags = function.__code__.co_flags
             self.is_async, yields = bool(flags & inspect.CO_COROUTINE), bool(flags & _YIELDS)
@@ -89,20 +91,16 @@ class Work:
         if self.checked_under is version:
             return
         parameters = self.parameters
-        direct = self.is_async
         if parameters is not NO_PARAMETERS:
             self._check_parameters(providers, parameters.named)
             self._parameters = parameters
-            direct = direct and not any(
-                each.positional_only or providers.key_for(each) is not EMPTY
-                for each in parameters.named
-            )
+            self.plan = providers.plan(parameters.named)
         options = self.options
         if options.executor == "process":
             from tickwork._running.crossing import pack_job
 
             pack_job(self.function, parameters.named, providers)
-        elif direct and not options.timeout and not options.stall_timeout:
+        elif self.is_async and not (self.plan or options.timeout or options.stall_timeout):
             self.direct_under = version
         self.checked_under = version
 
