@@ -1,0 +1,35 @@
+"""The store for many machines. There is no leader: nodes agree through row locks and leases.
+
+    address      the URL, as people and other drivers write it
+    tables       the format, and how it is created
+    transaction  the protocol's operations, as SQL
+    literals     values as SQL text
+    settings     time limits and planner settings
+    failures     what the server's errors mean
+    wire         one connection, with a time limit on everything
+    store        retries, and commits whose reply was lost
+    lease        the thread that keeps a node alive
+    guest        work inside the application's own transaction
+
+Nothing is kept in a server session, so a pooler may hand each transaction to another one.
+"""
+
+from importlib.util import find_spec
+
+from tickwork._errors import StoreError
+from tickwork._stores.postgres.address import read_url
+from tickwork._stores.postgres.tables import schema_sql
+from tickwork._stores.protocol import Store
+
+__all__ = ["postgres_store", "schema_sql"]
+
+
+def postgres_store(url: str) -> Store:
+    if find_spec("psycopg") is None:
+        raise StoreError(
+            "a PostgreSQL store needs psycopg 3: install tickwork with its extra, as "
+            "'tickwork[postgres]', or run: pip install 'psycopg[binary]'"
+        )
+    from tickwork._stores.postgres.store import PostgresStore
+
+    return PostgresStore(read_url(url))

@@ -1,0 +1,230 @@
+"""Opening the store, and getting each transaction done once, whatever becomes of the connection."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tickwork._errors import StoreError, StoreUnavailable
+from tickwork._stores.postgres import guest, settings, tables
+from tickwork._stores.postgres.address import Address
+from tickwork._stores.postgres.failures import Collided, Disconnected
+from tickwork._stores.postgres.lease import Lease
+from tickwork._stores.postgres.literals import literal
+from tickwork._stores.postgres.transaction import LOCK_SPACE, NOW, PostgresTransaction
+from tickwork._stores.postgres.wire import Wire
+from tickwork._stores.protocol import Listener, Store, T, Transaction
+from tickwork._time.clock import REAL_CLOCK, Clock
+
+#: Microseconds. No call is still asking about its commit after this long.
+_RECEIPT_LIFE = 24 * 3600 * 10**6
+
+
+class PostgresStore(Store):
+    own_clock = True
+
+    def __init__(self, address: Address) -> None:
+        self.label = address.label
+        self._address = address
+        self._prefix = tables.table_prefix(address.schema)
+        self._wire = Wire(address)
+        self._lease: Lease | None = None
+        self._clock: Clock | None = None
+        self._become_writer()
+
+    def _become_writer(self) -> None:
+        self._pid, self._writer, self._serial = os.getpid(), os.urandom(12).hex(), 0
+
+    def _set_limits(self, absence: float) -> None:
+        limits = settings.waits(self._address.call_timeout) | settings.absences(absence)
+        self._settings = settings.set_local(settings.PLANNER | limits)
+
+    def _run(self, statements: Sequence[str]) -> list[Any]:
+        # The server's own limit comes first, and says more.
+        return self._wire.run(statements, self._address.call_timeout * 1.2)
+
+    def open(self, clock: Clock, *, create: bool) -> None:
+        self._become_writer()
+        self._set_limits(self._address.call_timeout)
+        self._persist(lambda: self._prepare(create))
+        self._clock = clock
+
+    def _prepare(self, create: bool) -> None:
+        begin = ["BEGIN ISOLATION LEVEL READ COMMITTED", self._settings]
+        [(encoding,)] = self._run([*begin, "SHOW server_encoding"])
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(
+                f"{self.label} has the encoding {encoding}, which cannot hold every job's name "
+                "and error; use a database with the encoding UTF8"
+            )
+        found = self._version()
+        if not found and not create:
+            raise StoreError(f"there is no tickwork store in {self.label}")
+        if found < tables.VERSION:
+            # Nodes that start together take turns, and each looks again when its turn comes.
+            self._run(["COMMIT", *begin, f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0)"])
+            if (found := self._version()) < tables.VERSION:
+                schema = self._address.schema
+                # Even with IF NOT EXISTS, creating a schema takes a right that few roles have.
+                exists = f"SELECT 1 FROM pg_namespace WHERE nspname = {literal(schema)}"
+                if schema and not self._run([exists]):
+                    self._run([tables.create_schema(schema)])
+                self._run([tables.migrations(schema, found)])
+        self._run(["COMMIT"])
+
+    def _version(self) -> int:
+        # Reading pg_class also makes the session take in what others have just created.
+        wanted = (f"to_regclass({literal(self._prefix + name)})" for name in tables.NAMES)
+        there = self._run([f"SELECT relname::text FROM pg_class WHERE oid IN ({','.join(wanted)})"])
+        if not there:
+            return 0
+        if ("tickwork_format",) in there:
+            [(version,)] = self._run([f"SELECT max(version) FROM {self._prefix}format"])
+            if isinstance(version, int):
+                tables.check_version(version, self.label)
+                return version
+        raise StoreError(
+            f"{self.label} is not a tickwork store: it has a table {there[0][0]}, "
+            "but tickwork_format gives no version"
+        )
+
+    def close(self) -> None:
+        lease, self._lease, self._clock = self._lease, None, None
+        farewell = lease.end() if lease else []
+        if self._serial:
+            farewell.append(f"DELETE FROM {self._prefix}receipts WHERE writer = '{self._writer}'")
+        if farewell and self._wire.connected and self._pid == os.getpid():
+            with suppress(StoreError):  # both lapse by themselves
+                self._wire.run(
+                    ["BEGIN ISOLATION LEVEL READ COMMITTED", self._settings, *farewell, "COMMIT"], 2
+                )
+        self._wire.close()
+
+    def attend(self, node: str, lease: int, listener: Listener) -> None:
+        if self._lease:
+            self._lease.end()
+        # A frozen node's locks must be gone by the time that others come to take its jobs.
+        self._set_limits(min(self._address.call_timeout, max(lease / 2e6, 2)))
+        # Virtual time tells processes of changes itself, in an order that can be repeated.
+        hints = not (self._clock and self._clock.virtual)
+        self._lease = Lease(self._address, node, lease, listener, self._writer, hints=hints)
+
+    def present(self) -> bool:
+        lease = self._lease
+        return lease is None or lease.holds()
+
+    def transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        clock = self._clock
+        if clock is None:
+            raise StoreError(f"{self.label} is not open")
+        if self._pid != os.getpid():
+            self._lease = None
+            self._become_writer()
+        self._serial += write
+        lease = self._lease
+        #: What a try returned whose commit was sent and not answered.
+        unconfirmed: list[tuple[T, PostgresTransaction, float]] = []
+
+        def attempt() -> tuple[T, PostgresTransaction, float]:
+            begun = self._run(self._beginning(write))
+            if not begun:
+                self._run(["ROLLBACK"])
+                return unconfirmed[0]
+            unconfirmed.clear()
+            now = clock.wall() if clock.virtual else begun[0][0]
+            transaction = PostgresTransaction(self._run, self._address.schema, now, write=write)
+            transaction.writer = self._writer
+            if lease:
+                transaction.lease, transaction.may_judge = lease.length, lease.steady()
+            done = work(transaction), transaction, REAL_CLOCK.monotonic()
+            if write:
+                unconfirmed.append(done)
+            try:
+                transaction.finish("COMMIT")
+            except StoreError as error:
+                if not isinstance(error, Disconnected):
+                    unconfirmed.clear()
+                raise
+            return done
+
+        try:
+            result, transaction, sent_at = self._persist(attempt, lambda: bool(unconfirmed))
+        except StoreError as error:
+            if unconfirmed:
+                raise StoreUnavailable(f"{error}; the change may or may not be stored") from None
+            raise
+        if lease and lease.node in transaction.attendance:
+            lease.settle(sent_at if transaction.attendance[lease.node] else None)
+        return result
+
+    def _beginning(self, write: bool) -> list[str]:
+        """Statements that yield the time, or no row if this very call has committed already.
+
+        Every write leaves a receipt, which also waits for an earlier try that is still open.
+        pg_xact_status() would not do: after a crash or a failover, a lost transaction's id is
+        given to another, and then reads as committed.
+        """
+        if not write:
+            return [
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                self._settings,
+                f"SELECT {NOW}",
+            ]
+        receipts = f"{self._prefix}receipts"
+        statements = ["BEGIN ISOLATION LEVEL READ COMMITTED", self._settings, settings.DURABLE]
+        if self._serial == 1:  # clear away those of writers that died
+            statements.append(
+                f"DELETE FROM {receipts} WHERE writer = ANY(ARRAY(SELECT writer FROM {receipts} "
+                f"WHERE written_at < {NOW} - {_RECEIPT_LIFE} FOR UPDATE SKIP LOCKED))"
+            )
+        return [
+            *statements,
+            f"INSERT INTO {receipts} AS old VALUES ('{self._writer}', {self._serial}, {NOW}) "
+            "ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, "
+            "written_at = excluded.written_at WHERE old.serial < excluded.serial "
+            "RETURNING written_at",
+        ]
+
+    def _persist(self, attempt: Callable[[], T], in_doubt: Callable[[], bool] = bool) -> T:
+        """Try again after a deadlock or a broken connection, and for longer while in doubt."""
+        tries, deadline = 0, None
+        while True:
+            try:
+                return attempt()
+            except BaseException as error:
+                self._undo()
+                now, tries = REAL_CLOCK.monotonic(), tries + 1
+                deadline = deadline or now + self._address.call_timeout
+                if in_doubt():
+                    again = isinstance(error, StoreUnavailable)
+                else:
+                    again = isinstance(error, Collided) or (
+                        isinstance(error, Disconnected) and tries < 3
+                    )
+                if not again or now >= deadline:
+                    raise
+            threading.Event().wait(min(0.02 * (tries - 1), 0.25))
+
+    def _undo(self) -> None:
+        if self._wire.in_transaction:
+            try:
+                self._run(["ROLLBACK"])
+            except StoreError:
+                self._wire.close()
+
+    def within(self, connection: Any, work: Callable[[Transaction], T], clock: Clock) -> T:
+        return guest.Visit(self._address, work, clock, self._create).make(connection)
+
+    async def within_async(
+        self, connection: Any, work: Callable[[Transaction], T], clock: Clock
+    ) -> T:
+        return await guest.Visit(self._address, work, clock, self._create).make_async(connection)
+
+    def _create(self) -> None:
+        """Make or migrate the tables, on a connection that is not the application's."""
+        store = PostgresStore(self._address)
+        try:
+            store.open(REAL_CLOCK, create=True)
+        finally:
+            store.close()

@@ -1,0 +1,308 @@
+"""The protocol's operations as SQL. Writes wait, and travel with the next read or the commit.
+
+Statistics mislead on tables that churn as these do, so each statement leaves the planner only one
+sensible plan: see `settings.PLANNER`, and the updates by `ctid`, the address of a locked row.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from tickwork._jobs.row import COLUMNS, ENTRY_COLUMNS, STATE_COLUMNS, Entry, Node, Row
+from tickwork._stores.postgres.literals import array, literal, relation
+from tickwork._stores.postgres.tables import channel, table_prefix
+from tickwork._stores.protocol import Selection
+from tickwork._stores.sql import name_range
+
+Item = TypeVar("Item")
+#: Runs statements in order, and returns the rows of the last.
+Run = Callable[[Sequence[str]], list[Any]]
+
+NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+#: Advisory locks share one space with the application's. This is "tick" in ASCII.
+LOCK_SPACE = 0x7469636B
+
+_TEXT = {"name", "task", "kwargs", "tags", "schedule", "holders", "lane", "standing", "owner"}
+_TEXT |= {"last_outcome", "detail", "problem", "job", "outcome", "error", "node"}
+_ROW = ",".join(COLUMNS)
+_ENTRY = ",".join(ENTRY_COLUMNS)
+#: What goes into one statement, so that each ends well within the time limit.
+_MOST_ROWS = 5000
+_MOST_TEXT = 16_000_000
+
+
+def _kinds(columns: Sequence[str]) -> dict[str, str]:
+    return {column: "text" if column in _TEXT else "bigint" for column in columns}
+
+
+def _parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _MOST_ROWS] for start in range(0, len(items), _MOST_ROWS))
+
+
+def _relations(kinds: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
+    for part in _parts(rows):
+        text = relation(kinds, zip(*part, strict=True))
+        if len(text) <= _MOST_TEXT or len(part) == 1:
+            yield text
+        else:
+            step = max(1, len(part) * _MOST_TEXT // len(text) // 2)
+            for start in range(0, len(part), step):
+                yield from _relations(kinds, part[start : start + step])
+
+
+class PostgresTransaction:
+    def __init__(self, run: Run, schema: str | None, now: int, *, write: bool) -> None:
+        self.now = now
+        self._run = run
+        self._schema = schema
+        self._prefix = prefix = table_prefix(schema)
+        self._jobs, self._history = f"{prefix}jobs", f"{prefix}history"
+        self._tags, self._nodes = f"{prefix}tags", f"{prefix}nodes"
+        self._locking = "FOR UPDATE" if write else ""
+        self._waiting: list[str] = []
+        self._waiting_text = 0
+        #: Where the rows are that were locked and have not been written since.
+        self._places: dict[str, str] = {}
+        #: The moment at which leases are judged, once `lock_nodes` has fixed it.
+        self._judged_at = NOW
+        #: Set by the store: the attending node's lease, whether others' can be judged just now,
+        #: and who announces.
+        self.lease = 0
+        self.may_judge = True
+        self.writer = ""
+        #: Read by the store: the nodes that were put (True) or dropped (False).
+        self.attendance: dict[str, bool] = {}
+
+    def _write(self, statement: str) -> None:
+        if self._waiting_text > _MOST_TEXT // 100:
+            self._read()
+        self._waiting.append(statement)
+        self._waiting_text += len(statement)
+
+    def _read(self, *statements: str) -> list[Any]:
+        waiting, self._waiting, self._waiting_text = self._waiting, [], 0
+        return self._run([*waiting, *statements])
+
+    def _lock(self, query: str) -> list[Row]:
+        found = self._read(query)
+        self._places.update([(each[0], each[-1]) for each in found])
+        return [Row(*each[:-1]) for each in found]
+
+    def finish(self, last: str) -> None:
+        for node, put in self.attendance.items():
+            if put:  # only now, since the lease cannot be renewed while its row is locked
+                self._write(
+                    f"UPDATE {self._nodes} SET expires_at = {NOW} + lease "
+                    f"WHERE id = {literal(node)}"
+                )
+        self._read(last)
+
+    def _named(self, names: Collection[str], locking: str) -> dict[str, Row]:
+        # Everyone locks in the order of names, which avoids most deadlocks.
+        return {
+            row.name: row
+            for part in _parts(sorted(names))
+            for row in self._lock(
+                f"SELECT {_ROW},ctid::text FROM {self._jobs} WHERE name = ANY({array(part)}) "
+                f"ORDER BY name {locking}"
+            )
+        }
+
+    def load(self, names: Collection[str]) -> dict[str, Row]:
+        return self._named(names, self._locking)
+
+    def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
+        rows = self._named(names, self._locking and "FOR UPDATE SKIP LOCKED")
+        return rows, self._find([name for name in names if name not in rows]).keys()
+
+    def _find(self, names: Sequence[str]) -> dict[str, str]:
+        query = f"SELECT name, ctid::text FROM {self._jobs} WHERE name = ANY"
+        return dict(
+            each for part in _parts(names) for each in self._read(f"{query}({array(part)})")
+        )
+
+    def heads(self) -> dict[str, int]:
+        first = f"SELECT lane, due_at FROM {self._jobs} WHERE due_at IS NOT NULL"
+        return dict(
+            self._read(
+                f"WITH RECURSIVE head AS (({first} ORDER BY lane, due_at LIMIT 1) UNION ALL "
+                f"SELECT next.* FROM head, LATERAL ({first} AND lane > head.lane "
+                "ORDER BY lane, due_at LIMIT 1) next) TABLE head"
+            )
+        )
+
+    def due(self, node: str, quotas: Mapping[str, int], limit: int) -> list[Row]:
+        wanted = [(lane, min(quota, limit)) for lane, quota in quotas.items() if quota > 0]
+        if not wanted or limit <= 0:
+            return []
+        lanes = relation(_kinds(("lane", "quota")), zip(*wanted, strict=True))
+        # KEY SHARE keeps the node from being dropped, yet lets its lease be renewed.
+        return self._lock(
+            f"SELECT job.* FROM ({lanes}) wanted, "
+            f"LATERAL (SELECT {_ROW},ctid::text FROM {self._jobs} "
+            f"WHERE lane = wanted.lane AND due_at <= {self.now} "
+            "ORDER BY due_at LIMIT wanted.quota FOR UPDATE SKIP LOCKED) job "
+            f"WHERE EXISTS (SELECT FROM {self._nodes} WHERE id = {literal(node)} FOR KEY SHARE) "
+            + (f"ORDER BY job.due_at LIMIT {limit}" if len(wanted) > 1 else "")
+        )
+
+    def _rows(self, rest: str) -> list[Row]:
+        return [Row(*each) for each in self._read(f"SELECT {_ROW} FROM {rest}")]
+
+    def front(self, lane: str, limit: int) -> list[Row]:
+        return self._rows(
+            f"{self._jobs} WHERE lane = {literal(lane)} AND due_at IS NOT NULL "
+            f"ORDER BY due_at LIMIT {limit:d}"
+        )
+
+    def page(self, selection: Selection, limit: int) -> list[Row]:
+        _, _, tag, standing, owned = selection
+        source, name, conditions = self._jobs, "name", []
+        if owned:  # few rows, which are found first and sorted afterwards
+            source = f"(SELECT * FROM {self._jobs} WHERE owner IS NOT NULL OFFSET 0) owned"
+        if tag is not None:
+            conditions.append(f"tag = {literal(tag)}")
+            if owned:
+                source += f" JOIN {self._tags} ON job = name"
+            else:
+                name = "job"
+                source = (
+                    f"{self._tags}, LATERAL (SELECT * FROM {source} WHERE name = job OFFSET 0) j"
+                )
+        low, high = name_range(selection)
+        conditions.append(f"{name} >= {literal(low)}")
+        if high is not None:
+            conditions.append(f"{name} < {literal(high)}")
+        if standing is not None:
+            conditions.append(f"standing = {literal(standing)}")
+        return self._rows(
+            f"{source} WHERE {' AND '.join(conditions)} ORDER BY {name} LIMIT {limit:d}"
+        )
+
+    def claims(self, node: str) -> dict[str, int]:
+        return dict(
+            self._read(f"SELECT name, flags FROM {self._jobs} WHERE owner = {literal(node)}")
+        )
+
+    def held(self) -> list[str]:
+        found = self._read(f"SELECT name FROM {self._jobs} WHERE holders IS NOT NULL")
+        return [name for (name,) in found]
+
+    def insert(self, rows: Sequence[Row]) -> Collection[str]:
+        taken = {row.name for row in rows}
+        # By name, as in `_named`: an insert waits for another's insert of the same name.
+        for source in _relations(_kinds(COLUMNS), sorted(map(attrgetter(*COLUMNS), rows))):
+            added = self._read(
+                f"INSERT INTO {self._jobs} ({_ROW}) {source} ON CONFLICT DO NOTHING RETURNING name"
+            )
+            taken.difference_update([name for (name,) in added])
+        self._tag([row for row in rows if row.tags and row.name not in taken])
+        return taken
+
+    def _tag(self, rows: Sequence[Row]) -> None:
+        pairs = [(tag, row.name) for row in rows for tag in _tags_of(row.tags)]
+        for source in _relations({"tag": "text", "job": "text"}, pairs):
+            self._write(f"INSERT INTO {self._tags} {source} ON CONFLICT DO NOTHING")
+
+    def _untag(self, names: Sequence[str]) -> None:
+        for part in _parts(names):
+            self._write(f"DELETE FROM {self._tags} WHERE job = ANY({array(part)})")
+
+    def _update(self, rows: Sequence[Row], columns: Sequence[str]) -> None:
+        places, values = self._places, attrgetter(*columns)
+        places.update(self._find([row.name for row in rows if row.name not in places]))
+        changes = [(places.pop(row.name), *values(row)) for row in rows]
+        settings = ",".join(f"{column}=new.{column}" for column in columns)
+        for source in _relations({"place": "tid"} | _kinds(columns), changes):
+            self._write(
+                f"UPDATE {self._jobs} job SET {settings} FROM ({source}) new "
+                "WHERE job.ctid = new.place"
+            )
+
+    def save(self, rows: Sequence[Row]) -> None:
+        self._update(rows, STATE_COLUMNS)
+
+    def rewrite(self, rows: Sequence[Row]) -> None:
+        self._update(rows, COLUMNS[1:])
+        self._untag([row.name for row in rows])
+        self._tag(rows)
+
+    def _erase(self, table: str, places: str) -> None:
+        self._write(f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({places}))")
+
+    def delete(self, names: Collection[str]) -> None:
+        self._untag(list(names))
+        for part in _parts(list(names)):
+            self._write(f"DELETE FROM {self._jobs} WHERE name = ANY({array(part)})")
+            self._write(f"DELETE FROM {self._history} WHERE job = ANY({array(part)})")
+        for name in names:
+            self._places.pop(name, None)
+
+    def record(self, entries: Sequence[Entry]) -> None:
+        for source in _relations(_kinds(ENTRY_COLUMNS), entries):
+            self._write(f"INSERT INTO {self._history} ({_ENTRY}) {source}")
+
+    def trim(self, cuts: Sequence[tuple[str, int]]) -> None:
+        for source in _relations(_kinds(("job", "number")), cuts):
+            self._erase(
+                self._history,
+                f"SELECT old.ctid FROM ({source}) cut, LATERAL (SELECT ctid FROM {self._history} "
+                "WHERE job = cut.job AND number <= cut.number OFFSET 0) old",
+            )
+
+    def trim_total(self, keep: int, most: int) -> None:
+        history = self._history
+        self._erase(
+            history,
+            f"SELECT ctid FROM {history} WHERE id <= "
+            f"(SELECT id FROM {history} ORDER BY id DESC OFFSET {keep:d} LIMIT 1) "
+            f"ORDER BY id LIMIT {most:d} FOR UPDATE SKIP LOCKED",
+        )
+
+    def history(self, name: str | None, limit: int) -> list[Entry]:
+        order = "ORDER BY id" if name is None else f"WHERE job = {literal(name)} ORDER BY number"
+        return self._read(f"SELECT {_ENTRY} FROM {self._history} {order} DESC LIMIT {limit:d}")
+
+    def nodes(self) -> list[Node]:
+        # Nobody could renew while the server, or the way to it, was down. So they all get a lease
+        # in which to come back and record the runs that they finished. 0 is a node's goodbye.
+        started = NOW.replace("clock_timestamp", "pg_postmaster_start_time")
+        alive = f"greatest(expires_at, {started} + lease) > {self._judged_at}"
+        found = self._read(
+            f"SELECT id, label, tasks, expires_at > 0 AND {alive if self.may_judge else 'true'} "
+            f"FROM {self._nodes}"
+        )
+        return [Node(*each) for each in found]
+
+    def lock_nodes(self) -> None:
+        table = f"{literal(self._nodes)}::regclass::oid::integer"
+        [(moment,)] = self._read(
+            f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, {table})", f"SELECT {NOW}"
+        )
+        self._judged_at = f"{moment}"
+        # A node that `nodes` shows as dead must not renew its lease before it is dropped.
+        self._write(f"SELECT FROM {self._nodes} WHERE expires_at <= {moment} FOR NO KEY UPDATE")
+
+    def put_node(self, node: Node) -> None:
+        values = ",".join(map(literal, (node.id, node.label, node.tasks)))
+        self._write(
+            f"INSERT INTO {self._nodes} VALUES ({values}, {self.lease}, {NOW} + {self.lease}) "
+            "ON CONFLICT (id) DO UPDATE SET label = excluded.label, tasks = excluded.tasks, "
+            "lease = excluded.lease, expires_at = excluded.expires_at"
+        )
+        self.attendance[node.id] = True
+
+    def drop_node(self, node: str) -> None:
+        self._write(f"DELETE FROM {self._nodes} WHERE id = {literal(node)}")
+        self.attendance[node] = False
+
+    def announce(self) -> None:
+        self._write(f"NOTIFY {channel(self._schema)}, {literal(self.writer)}")
+
+
+def _tags_of(tags: str | None) -> list[str]:
+    try:
+        return [tag for tag in json.loads(tags or "[]") if isinstance(tag, str)]
+    except (ValueError, TypeError):  # a damaged row harms only itself
+        return []

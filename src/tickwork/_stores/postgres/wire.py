@@ -1,0 +1,175 @@
+"""One connection, on which every wait has a limit.
+
+psycopg connects, and converts results. Statements go through its libpq wrapper, `psycopg.pq`,
+because `Connection.execute` waits for ever on a connection that has gone silent.
+"""
+
+import os
+import re
+import selectors
+import socket
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGconn
+
+from tickwork._errors import StoreError, StoreUnavailable
+from tickwork._stores.postgres.address import Address
+from tickwork._stores.postgres.failures import Disconnected, refusal
+from tickwork._time.clock import REAL_CLOCK
+
+_DEFAULTS = {"fallback_application_name": "tickwork", "connect_timeout": "5"}
+# libpq gives no error code for a failed connection. These are refusals that waiting will not cure.
+_LASTING = re.compile(
+    r"authentication failed|password|does not exist|no such (database|user)|pg_hba|not permitted"
+    r"|permission denied for|invalid .*(value|option|number)|certificate|does not support SSL"
+    r"|unsupported startup|could not match|definition of service"
+)
+
+
+class Wire:
+    """It connects when it has to. One thread uses it at a time."""
+
+    def __init__(self, address: Address, alarm: socket.socket | None = None) -> None:
+        self._address = address
+        #: Any wait ends once this is readable.
+        self._alarm = alarm
+        self._connection: psycopg.Connection[Any] | None = None
+        self._attempt: Future[psycopg.Connection[Any]] | None = None
+        self._pid = os.getpid()
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None and self._pid == os.getpid()
+
+    @property
+    def in_transaction(self) -> bool:
+        link = self._connection.pgconn if self._connection and self.connected else None
+        return link is not None and link.transaction_status != TransactionStatus.IDLE
+
+    def connect(self, limit: float) -> PGconn:
+        if self._pid != os.getpid():
+            self.close()
+        if self._connection is None:
+            # A thread, since nothing else can limit a name look-up. An attempt that outlasts this
+            # call serves the next one, so a slow server is reached and threads do not pile up.
+            if self._attempt is None or (self._attempt.done() and self._attempt.exception()):
+                self._attempt = Future()
+                threading.Thread(
+                    target=self._dial, args=(self._attempt,), name="tickwork-connect", daemon=True
+                ).start()
+            deadline = REAL_CLOCK.monotonic() + limit
+            while not wait([self._attempt], min(0.1, limit)).done:
+                if REAL_CLOCK.monotonic() >= deadline or self._alarmed():
+                    raise StoreUnavailable(f"cannot connect to {self._address.label}: no answer")
+            attempt, self._attempt = self._attempt, None
+            self._connection = attempt.result()
+        return self._connection.pgconn
+
+    def _dial(self, attempt: "Future[psycopg.Connection[Any]]") -> None:
+        options: dict[str, Any] = _DEFAULTS | self._address.options | {"client_encoding": "UTF8"}
+        if "," in options.get("host", "") and "target_session_attrs" not in self._address.options:
+            options["target_session_attrs"] = "read-write"  # of several, the primary
+        try:
+            attempt.set_result(psycopg.connect(autocommit=True, **options))
+        except Exception as error:
+            # Only the text is passed on: psycopg's exception holds the password.
+            reason = " ".join(str(error).split()).removeprefix("connection failed: ")
+            lasting = _LASTING.search(reason) or not isinstance(error, psycopg.OperationalError)
+            if "password authentication" in reason:
+                reason += " (in a URL, write a password's % as %25)"
+            kind = StoreError if lasting else StoreUnavailable
+            attempt.set_exception(kind(f"cannot connect to {self._address.label}: {reason}"))
+
+    def run(self, statements: Sequence[str], limit: float) -> list[Any]:
+        """Send the statements as one message, and return the rows of the last."""
+        message = ";\n".join(statements).encode()
+        deadline = REAL_CLOCK.monotonic() + limit
+        link = self.connect(limit)
+        last = failed = None
+        try:
+            link.send_query(message)
+            while link.flush():
+                self._wait(link, deadline, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            while True:
+                while link.is_busy():
+                    self._wait(link, deadline)
+                if (result := link.get_result()) is None:
+                    break
+                last = result
+                if result.status == ExecStatus.FATAL_ERROR:
+                    failed = failed or result
+            if link.transaction_status == TransactionStatus.UNKNOWN:
+                raise psycopg.OperationalError(link.get_error_message())
+        except BaseException as error:
+            self.close()  # in the middle of an exchange, it is of no more use
+            if not isinstance(error, psycopg.OperationalError):
+                raise
+            reason = " ".join((failed.get_error_message() if failed else str(error)).split())
+            raise Disconnected(f"lost the connection to {self._address.label}: {reason}") from None
+        if failed:
+            code, text = (
+                (failed.error_field(field) or b"").decode(errors="replace")
+                for field in (DiagnosticField.SQLSTATE, DiagnosticField.MESSAGE_PRIMARY)
+            )
+            problem = refusal(code, text, self._address.label)
+            if isinstance(problem, Disconnected):
+                self.close()
+            raise problem
+        if last is None or not last.ntuples:
+            return []
+        reader = Transformer()
+        reader.set_pgresult(last)
+        return reader.load_rows(0, last.ntuples, tuple)
+
+    def _wait(self, link: PGconn, deadline: float, events: int = selectors.EVENT_READ) -> None:
+        if link.socket not in self._ready(deadline - REAL_CLOCK.monotonic(), link, events):
+            raise psycopg.OperationalError("the server did not answer in time")
+        link.consume_input()
+
+    def _ready(self, seconds: float, link: PGconn | None, events: int) -> list[int]:
+        with _Selector() as selector:
+            if link:
+                selector.register(link.socket, events)
+            if self._alarm:
+                selector.register(self._alarm, selectors.EVENT_READ)
+            return [key.fd for key, _ in selector.select(max(seconds, 0))]
+
+    def _alarmed(self) -> bool:
+        return bool(self._alarm and self._ready(0, None, 0))
+
+    def listen(self, seconds: float) -> list[bytes]:
+        """Wait that long at most for notifications, and return their payloads."""
+        link = self._connection.pgconn if self._connection else None
+        heard = list(iter(link.notifies, None)) if link else []
+        if not heard and self._ready(seconds, link, selectors.EVENT_READ) and link:
+            try:
+                link.consume_input()
+                heard = list(iter(link.notifies, None))
+            except psycopg.OperationalError:
+                self.close()
+        return [each.extra for each in heard]
+
+    def close(self) -> None:
+        connection, attempt, pid = self._connection, self._attempt, self._pid
+        self._connection, self._attempt, self._pid = None, None, os.getpid()
+        if pid != self._pid:
+            return  # after a fork, saying goodbye would end the parent's session
+        if connection:
+            connection.close()
+        if attempt:
+            attempt.add_done_callback(_discard)
+
+
+def _discard(attempt: "Future[psycopg.Connection[Any]]") -> None:
+    if not attempt.exception():
+        attempt.result().close()
+
+
+# poll() needs no descriptor of its own, which saves three system calls on every wait.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
