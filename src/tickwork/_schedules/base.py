@@ -88,8 +88,10 @@ class BaseSchedule(ABC):
 
     def next_after(self, instant: Instant, /) -> datetime | None:
         """The first time strictly later than `instant`. A relative schedule counts from there."""
-        times = self.upcoming(1, instant)
-        return times[0] if times else None
+        self.require_fixed_times("previewed")
+        after = to_instant(instant)
+        later = self.following(after, after)
+        return None if later is None else to_datetime(later)
 
     def upcoming(self, n: int, after: Instant | None = None) -> list[datetime]:
         """The next `n` times, in UTC; fewer if the schedule ends. `after` defaults to now."""

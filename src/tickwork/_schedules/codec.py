@@ -2,29 +2,37 @@
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Any
 
 from tickwork._schedules.base import BaseSchedule
-from tickwork._schedules.combinators import between, excluding, union
 from tickwork._schedules.cron import cron
-from tickwork._schedules.excluded import excluded_from_json
 from tickwork._schedules.intervals import continuously, every
 from tickwork._schedules.once import after, at
 from tickwork._schedules.recurrence import rrule
 
+
+def _read_union(parts: list[dict[str, Any]]) -> BaseSchedule:
+    return reduce(or_, map(schedule_from_json, parts))
+
+
+def _read_excluding(schedule: dict[str, Any], dates: Any, tz: str) -> BaseSchedule:
+    from tickwork._schedules.excluded import excluded_from_json
+
+    return schedule_from_json(schedule).excluding(excluded_from_json(dates), tz=tz)
+
+
 _READERS: dict[str, Callable[..., BaseSchedule]] = {
     "after": lambda delay: after(delay),
     "at": at,
-    "between": lambda schedule, start, end: between(schedule_from_json(schedule), start, end),
+    "between": lambda schedule, start, end: schedule_from_json(schedule).between(start, end),
     "continuously": continuously,
     "cron": cron,
     "every": every,
-    "excluding": lambda schedule, dates, tz: excluding(
-        schedule_from_json(schedule), excluded_from_json(dates), tz
-    ),
+    "excluding": _read_excluding,
     "rrule": rrule,
-    "union": lambda parts: union(*map(schedule_from_json, parts)),
+    "union": _read_union,
 }
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from tickwork._schedules.base import RECENT, BaseSchedule
-from tickwork._schedules.days import DAY_SECONDS, to_date
+from tickwork._schedules.days import to_date
 from tickwork._schedules.excluded import Dates, ExcludedDays, to_excluded
-from tickwork._schedules.walltime import shifts_in
+from tickwork._schedules.walltime import DAY_SECONDS, shifts_in
 from tickwork._time.durations import SECOND
 from tickwork._time.instants import (
     EARLIEST,
@@ -131,10 +131,10 @@ class Excluding(_Limited):
         self.days = days
 
     def _allowed_from(self, due: int, anchor: int) -> int | None:
-        shift_near = shifts_in(self.zone)
+        shifts = shifts_in(self.zone)
         for _ in range(_MOST_DAYS_PASSED + 2 * len(self.days.listed or ())):
             second = due // SECOND
-            when, before, after = shift_near(second // DAY_SECONDS)
+            when, before, after = shifts[second // DAY_SECONDS]
             day, time_of_day = divmod(second + (before if second < when else after), DAY_SECONDS)
             if to_date(day) not in self.days:
                 return due
@@ -184,9 +184,7 @@ def between(
     return union(*(Between(part, low, high, schedule.zone or zone) for part in parts))
 
 
-def excluding(
-    schedule: BaseSchedule, dates: Dates | ExcludedDays, tz: Zone | None = None
-) -> BaseSchedule:
+def excluding(schedule: BaseSchedule, dates: Dates, tz: Zone | None = None) -> BaseSchedule:
     parts = _parts_of(schedule, "limited with .excluding()")
     days = to_excluded(dates)
     if tz is None and schedule.zone is None and len({part.zone is None for part in parts}) > 1:

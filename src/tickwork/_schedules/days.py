@@ -7,9 +7,8 @@ one year of each kind, when it first meets it, and searches the rest by table.
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from datetime import date
-from itertools import accumulate
+from itertools import accumulate, compress
 
-DAY_SECONDS = 86_400
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 _CYCLE_DAYS = 146_097
 LAST_DAY = date.max.toordinal() - _EPOCH_ORDINAL
@@ -76,6 +75,6 @@ class DaySet(dict[int, bytes]):
             year = bisect_right(_YEAR_STARTS, in_cycle) - 1
             flags, new_year = self[_MODEL_YEARS[year]], start - in_cycle + _YEAR_STARTS[year]
             end = min(stop, start - in_cycle + _YEAR_STARTS[year + 1])
-            members += [day for day in range(start, end) if flags[day - new_year]]
+            members += compress(range(start, end), flags[start - new_year : end - new_year])
             start = end
         return members

@@ -37,12 +37,12 @@ class ExcludedDays:
     def listed(self) -> frozenset[date] | None:
         return self.container if type(self.container) is frozenset else None
 
-    def __contains__(self, day: date) -> bool:
+    def __contains__(self, day: object) -> bool:
         with _asking:
             return day in self.container
 
 
-def to_excluded(dates: Dates | ExcludedDays) -> ExcludedDays:
+def to_excluded(dates: Dates) -> ExcludedDays:
     if isinstance(dates, ExcludedDays):
         return dates
     if isinstance(dates, date | str):

@@ -6,18 +6,20 @@ Everything here is in whole seconds. A *wall* time is an instant plus the zone's
 from bisect import bisect_left
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from tickwork._schedules.base import BaseSchedule
-from tickwork._schedules.days import DAY_SECONDS
 from tickwork._time.durations import SECOND
 from tickwork._time.instants import EARLIEST, EPOCH, LATEST
 
 #: When the clocks change, and the offsets before and after. Equal offsets mean no change.
 Shift = tuple[int, int, int]
 
+DAY_SECONDS = 86_400
 ONE_SECOND = timedelta(seconds=1)
+_MOST_DAYS_KEPT = 30_000
 #: A time that the clocks skip costs up to three leaps, so these outlast the calendar's 400 years.
 _MOST_LEAPS = 1500
 
@@ -31,29 +33,43 @@ def from_wall(wall: int) -> datetime:
     return (EPOCH + ONE_SECOND * wall).replace(tzinfo=None)
 
 
-@cache
-def shifts_in(zone: ZoneInfo) -> Callable[[int], Shift]:
-    """A function that gives the zone's shift in a UTC day, the day before or the day after.
+class Shifts(dict[int, Shift]):
+    """Maps a UTC day to the zone's shift on that day, the day before or the day after.
 
-    zoneinfo does not list its transitions, so they are probed for. No zone has two in three days,
-    and none is larger than a day.
+    zoneinfo does not list its transitions, so they are probed for, a month at a time. No zone has
+    two in three days, and none is larger than a day.
     """
 
-    def offset_at(second: int) -> int:
+    def __init__(self, zone: ZoneInfo) -> None:
+        self._zone = zone
+
+    def __missing__(self, wanted: int) -> Shift:
+        if len(self) > _MOST_DAYS_KEPT:
+            self.clear()
+        first = wanted - wanted % 30
+        probes = [day * DAY_SECONDS for day in range(first - 1, first + 33, 3)]
+        offsets = [self._offset_at(probe) for probe in probes]
+        days = dict.fromkeys(range(first, first + 30), _steady(offsets[0]))
+        for start, (before, after) in zip(probes, pairwise(offsets), strict=False):
+            if before != after:
+                when = self._change_from(start, after)
+                for day in range(max(first, when // DAY_SECONDS - 1), first + 30):
+                    is_near = day <= when // DAY_SECONDS + 1
+                    days[day] = (when, before, after) if is_near else _steady(after)
+        self.update(days)
+        return days[wanted]
+
+    def _change_from(self, start: int, offset: int) -> int:
+        seconds = range(start, start + 3 * DAY_SECONDS)
+        return start + bisect_left(seconds, True, key=lambda at: self._offset_at(at) == offset)
+
+    def _offset_at(self, second: int) -> int:
         second = min(max(second, EARLIEST // SECOND), LATEST // SECOND)
-        offset = (EPOCH + ONE_SECOND * second).astimezone(zone).utcoffset()
+        offset = (EPOCH + ONE_SECOND * second).astimezone(self._zone).utcoffset()
         return offset // ONE_SECOND if offset else 0
 
-    @lru_cache(maxsize=16_384)
-    def shift_near(day: int) -> Shift:
-        start, end = (day - 1) * DAY_SECONDS, (day + 2) * DAY_SECONDS
-        before, after = offset_at(start), offset_at(end)
-        if before != after:
-            start += bisect_left(range(start, end), True, key=lambda at: offset_at(at) == after)
-            return start, before, after
-        return _steady(after)
 
-    return shift_near
+shifts_in = cache(Shifts)
 
 
 @cache
@@ -76,7 +92,7 @@ class WallSchedule(BaseSchedule):
         self.zone = zone
         self._next_wall = next_wall
         self._fixed_time = fixed_time
-        self._shift_near = shifts_in(zone)
+        self._shifts = shifts_in(zone)
         self._next_second = next_wall if zone.key == "UTC" else self._next_in_zone
 
     def following(self, after: int, anchor: int) -> int | None:
@@ -87,7 +103,7 @@ class WallSchedule(BaseSchedule):
         leaps = 0
         while leaps < _MOST_LEAPS:
             day = second // DAY_SECONDS
-            when, before, offset = self._shift_near(day)
+            when, before, offset = self._shifts[day]
             if second < when:
                 wall = self._next_wall(second + before)
                 if wall is not None and wall < when + before:
@@ -104,8 +120,8 @@ class WallSchedule(BaseSchedule):
             if later // DAY_SECONDS <= day + 1:
                 return later
             # The offset may be another by then. It is simple if no shift is near.
-            _, before, offset = shift = self._shift_near(later // DAY_SECONDS)
-            if before == offset and self._shift_near((wall - offset) // DAY_SECONDS) is shift:
+            _, before, offset = shift = self._shifts[later // DAY_SECONDS]
+            if before == offset and self._shifts[(wall - offset) // DAY_SECONDS] is shift:
                 return wall - offset
             # Nothing matches on the way, so look again from close by.
             second = max(second, (day + 1) * DAY_SECONDS, later - 2 * DAY_SECONDS)
@@ -115,7 +131,7 @@ class WallSchedule(BaseSchedule):
     def daylight_saving_note(self, occurrence: int) -> str | None:
         """What a change of the clocks does to this occurrence, if anything."""
         second = occurrence // SECOND
-        when, before, after = self._shift_near(second // DAY_SECONDS)
+        when, before, after = self._shifts[second // DAY_SECONDS]
         if second == when and self._fixed_time:
             wall = self._next_wall(when + before - 1)
             if wall is not None and wall < when + after:

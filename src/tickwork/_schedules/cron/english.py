@@ -15,7 +15,7 @@ from cron_descriptor import (  # type: ignore[import-untyped]
 
 from tickwork._schedules.cron.fields import MonthDays, Weekdays
 from tickwork._schedules.cron.pattern import Pattern
-from tickwork._schedules.days import DAY_SECONDS
+from tickwork._schedules.walltime import DAY_SECONDS
 
 _MOST_TIMES_LISTED = 8
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tickwork._schedules.cron.fields import MonthDays, Weekdays
-from tickwork._schedules.days import DAY_SECONDS, DaySet, month_start
+from tickwork._schedules.days import DaySet, month_start
+from tickwork._schedules.walltime import DAY_SECONDS
 
 _SUNDAY, _THURSDAY, _SATURDAY = 0, 4, 6
 

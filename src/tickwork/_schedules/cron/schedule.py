@@ -2,23 +2,23 @@
 
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from tickwork._schedules.base import RECENT
-from tickwork._schedules.cron.parser import parse
-from tickwork._schedules.cron.pattern import Pattern
-from tickwork._schedules.days import DAY_SECONDS
-from tickwork._schedules.walltime import ONE_SECOND, WallSchedule
+from tickwork._schedules.walltime import DAY_SECONDS, ONE_SECOND, WallSchedule
 from tickwork._time.durations import SECOND
 from tickwork._time.instants import EPOCH, LATEST, Instant
 from tickwork._time.zones import Zone, to_zone
+
+if TYPE_CHECKING:
+    from tickwork._schedules.cron.pattern import Pattern
 
 _COUNTED_DAYS = 20_000
 
 
 class Cron(WallSchedule):
-    def __init__(self, pattern: Pattern, zone: ZoneInfo) -> None:
+    def __init__(self, pattern: "Pattern", zone: ZoneInfo) -> None:
         super().__init__(pattern.next_wall, zone, fixed_time=pattern.fixed_time)
         self.pattern = pattern
 
@@ -47,7 +47,7 @@ class Cron(WallSchedule):
             second = self._next_second(due // SECOND)
             if second is None or second > last:
                 return due, passed, True
-            when, before, after = self._shift_near(second // DAY_SECONDS)
+            when, before, after = self._shifts[second // DAY_SECONDS]
             offset, end = (before, min(last, when - 1)) if second < when else (after, last)
             time = (second + offset) % DAY_SECONDS
             midnight = second - time
@@ -73,6 +73,8 @@ class Cron(WallSchedule):
 
 @lru_cache(maxsize=4096)
 def _shared_cron(expr: str, zone: ZoneInfo) -> Cron:
+    from tickwork._schedules.cron.parser import parse  # late, to keep `import tickwork` light
+
     return Cron(parse(expr), zone)
 
 

@@ -9,19 +9,13 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import Any
 
-from tickwork._schedules.days import (
-    DAY_SECONDS,
-    LAST_DAY,
-    DaySet,
-    day_number,
-    month_start,
-    to_date,
-)
+from tickwork._schedules.days import LAST_DAY, DaySet, day_number, month_start, to_date
 from tickwork._schedules.recurrence.parser import Rule
-from tickwork._schedules.walltime import from_wall
+from tickwork._schedules.walltime import DAY_SECONDS, from_wall
 
 _UNITS = {"SECONDLY": 1, "MINUTELY": 60, "HOURLY": 3600, "DAILY": DAY_SECONDS}
 _TIME_PARTS = (("BYHOUR", 3600, 24), ("BYMINUTE", 60, 60), ("BYSECOND", 1, 60))
@@ -30,25 +24,34 @@ _MOST_PERIODS = 21_000
 _CENTURY = 36_525 * DAY_SECONDS
 
 
-class _Period(NamedTuple):
-    """Its candidates are each of `times` on each of `days`; `chosen` are those that occur."""
+#: A period's candidates are each of its times on each of its days; then the ones that occur.
+_Period = tuple[Sequence[int], Sequence[int], Sequence[int]]
 
-    days: Sequence[int]
-    times: Sequence[int]
-    chosen: Sequence[int]
 
-    def wall(self, candidate: int) -> int:
-        day, time = divmod(candidate, len(self.times))
-        return self.days[day] * DAY_SECONDS + self.times[time]
+def _chosen_until(period: _Period, wall: int) -> int:
+    """How many of the period's occurrences are at or before `wall`."""
+    days, times, chosen = period
+    day = wall // DAY_SECONDS
+    earlier = bisect_left(days, day)
+    candidates = earlier * len(times)
+    if earlier < len(days) and days[earlier] == day:
+        candidates += bisect_right(times, wall % DAY_SECONDS)
+    return bisect_left(chosen, candidates)
 
-    def after(self, wall: int) -> Sequence[int]:
-        return self.chosen[bisect_right(self.chosen, wall, key=self.wall) :]
+
+def _occurrence(period: _Period, index: int) -> int | None:
+    days, times, chosen = period
+    if index >= len(chosen):
+        return None
+    day, time = divmod(chosen[index], len(times))
+    return days[day] * DAY_SECONDS + times[time]
 
 
 class Expansion:
     def __init__(self, rule: Rule, start: int) -> None:
         self._rule = rule
         self._start = start
+        self._week_origin = rule.week_start - 3  # day 0 is a Thursday
         self._days = DaySet(self._days_in)
         self._unit = unit = _UNITS.get(rule.frequency, DAY_SECONDS)
         # A time part finer than the frequency multiplies a period's times, and defaults to the
@@ -65,49 +68,50 @@ class Expansion:
             if size >= unit and name in rule.by
         ]
         self._times_by_phase: dict[int, Sequence[int]] = {}
+        self._known_period = lru_cache(maxsize=512)(self._expand)
         self._last_by_century: dict[int, int] = {}
+        self._no_days = self._days.first_from(start // DAY_SECONDS) is None
+        #: The periods from the one that holds a day. Those under a day long come a day at a time.
+        self._periods = self._daily if rule.frequency in _UNITS else self._longer
+        self._first_period = self._period_of(start // DAY_SECONDS)
+        self._last_period = self._period_of(LAST_DAY)
 
     def next_wall(self, wall: int) -> int | None:
         """The first occurrence later than `wall`."""
-        wall = max(wall, self._start - 1)
+        if wall < self._start:
+            wall = self._start - 1
+        if self._no_days or wall // DAY_SECONDS > LAST_DAY:
+            return None
         for period in islice(self._periods(wall // DAY_SECONDS), _MOST_PERIODS):
-            if rest := period.after(wall):
-                found = period.wall(rest[0])
-                return found if self._is_within_count(found) else None
+            if (found := _occurrence(period, _chosen_until(period, wall))) is not None:
+                count = self._rule.most
+                return found if count is None or self._is_within(count, found) else None
         return None
 
-    def _is_within_count(self, wall: int) -> bool:
+    def _is_within(self, count: int, wall: int) -> bool:
         """COUNT can only be walked out. That is done once, a century at a time."""
-        if self._rule.most is None:
-            return True
         century = wall // _CENTURY
         if century not in self._last_by_century:
-            self._last_by_century[century] = self._count_out(self._rule.most, century + 1)
+            self._last_by_century[century] = self._count_out(count, (century + 1) * _CENTURY)
         return wall <= self._last_by_century[century]
 
-    def _count_out(self, left: int, end_century: int) -> int:
-        end = end_century * _CENTURY
+    def _count_out(self, left: int, end: int) -> int:
         for period in self._periods(self._start // DAY_SECONDS):
-            if period.days and period.days[0] * DAY_SECONDS > end:
+            days, _, chosen = period
+            if days and days[0] * DAY_SECONDS > end:
                 break
-            rest = period.after(self._start - 1)
-            if left <= len(rest):
-                return period.wall(rest[left - 1])
-            left -= len(rest)
+            before_start = _chosen_until(period, self._start - 1)
+            if (last := _occurrence(period, before_start + left - 1)) is not None:
+                return last
+            left -= len(chosen) - before_start
         return end
-
-    def _periods(self, day: int) -> Iterator[_Period]:
-        """From the one that holds `day`. Periods shorter than a day come a day at a time."""
-        if day > LAST_DAY or self._days.first_from(day) is None:
-            return iter(())
-        return self._daily(day) if self._rule.frequency in _UNITS else self._longer(day)
 
     def _daily(self, day: int) -> Iterator[_Period]:
         step, origin = self._rule.interval * self._unit, self._start - self._start % self._unit
         while (allowed := self._days.first_from(day)) is not None and allowed <= LAST_DAY:
             days_to_wait, phase = divmod((origin - allowed * DAY_SECONDS) % step, DAY_SECONDS)
             times = () if days_to_wait else self._times_of_day(phase, step)
-            yield _Period((allowed,), times, range(len(times)))
+            yield (allowed,), times, range(len(times))
             day = allowed + (days_to_wait or 1)
 
     def _times_of_day(self, phase: int, step: int) -> Sequence[int]:
@@ -122,20 +126,22 @@ class Expansion:
 
     def _longer(self, day: int) -> Iterator[_Period]:
         interval, first = self._rule.interval, self._period_of(day)
-        first += (self._period_of(self._start // DAY_SECONDS) - first) % interval
-        for period in range(first, self._period_of(LAST_DAY) + 1, interval):
-            days = self._days.within(self._first_day_of(period), self._first_day_of(period + 1))
-            yield _Period(days, self._offsets, self._choose(len(days) * len(self._offsets)))
+        first += (self._first_period - first) % interval
+        return map(self._known_period, range(first, self._last_period + 1, interval))
+
+    def _expand(self, period: int) -> _Period:
+        days = self._days.within(self._first_day_of(period), self._first_day_of(period + 1))
+        return days, self._offsets, self._choose(len(days) * len(self._offsets))
 
     def _period_of(self, day: int) -> int:
         if self._rule.frequency == "WEEKLY":
-            return (day - self._first_day_of(0)) // 7
+            return (day - self._week_origin) // 7
         date = to_date(day)
         return date.year if self._rule.frequency == "YEARLY" else date.year * 12 + date.month - 1
 
     def _first_day_of(self, period: int) -> int:
         if self._rule.frequency == "WEEKLY":
-            return period * 7 + self._rule.week_start - 3  # day 0 is a Thursday
+            return period * 7 + self._week_origin
         if self._rule.frequency == "YEARLY":
             return month_start(period, 1)
         return month_start(0, period + 1)

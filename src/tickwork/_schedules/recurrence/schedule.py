@@ -6,8 +6,6 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from tickwork._schedules.base import zone_given
-from tickwork._schedules.recurrence.expansion import Expansion
-from tickwork._schedules.recurrence.parser import parse
 from tickwork._schedules.walltime import WallSchedule, from_wall, to_wall
 from tickwork._time.durations import SECOND
 from tickwork._time.instants import (
@@ -24,6 +22,10 @@ from tickwork._time.zones import Zone, to_zone
 
 class Recurrence(WallSchedule):
     def __init__(self, text: str, start: int, start_wall: int, zone: ZoneInfo) -> None:
+        # Late, to keep `import tickwork` light.
+        from tickwork._schedules.recurrence.expansion import Expansion
+        from tickwork._schedules.recurrence.parser import parse
+
         self.rule = rule = parse(text)
         super().__init__(Expansion(rule, start_wall).next_wall, zone, fixed_time=True)
         # Neither gives the other where the clocks change: a start of 02:30 means 02:30 every day,
@@ -37,7 +39,7 @@ class Recurrence(WallSchedule):
         return self.following(self.start - 1, 0) is None
 
     def following(self, after: int, anchor: int) -> int | None:
-        later = super().following(max(after, self.start - 1), anchor)
+        later = super().following(after if after >= self.start else self.start - 1, anchor)
         return None if later is None or later > self._end else later
 
     def to_json(self) -> dict[str, Any]:
