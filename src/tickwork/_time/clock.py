@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context, ContextVar
 from datetime import datetime
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from tickwork._time.instants import to_datetime
 
@@ -73,8 +74,14 @@ class Clock:
             timer = loop.call_later(seconds, tick)
             look()
 
+        def release() -> None:
+            timer.cancel()
+            polling.discard(token)
+
         timer = loop.call_later(seconds, tick)
-        return lambda: timer.cancel()
+        polling, token = real_pollers.setdefault(loop, set()), object()
+        polling.add(token)
+        return release
 
     def nudge(self, source: Callable[[], None] | None = None) -> None:
         """A shared store was written: every poller but `source` should look soon."""
@@ -83,6 +90,8 @@ class Clock:
 REAL_CLOCK = Clock()
 #: The loops that virtual time is driving.
 loop_clocks: dict[asyncio.AbstractEventLoop, Clock] = {}
+#: A token for each of a loop's pollers in real time, which virtual time could not take over.
+real_pollers: WeakKeyDictionary[asyncio.AbstractEventLoop, set[object]] = WeakKeyDictionary()
 #: Carries a loop's clock into the threads that work for it.
 context_clock: ContextVar[Clock] = ContextVar("tickwork_clock", default=REAL_CLOCK)
 

@@ -48,6 +48,8 @@ def to_micros(value: Duration, what: str = "duration", *, positive: bool = False
         exact = value // MICROSECOND
     elif isinstance(value, int | float) and not isinstance(value, bool):
         exact = value * SECOND
+    elif hasattr(value, "__float__") and not isinstance(value, bool):  # Decimal, Fraction, numpy
+        exact = float(value) * SECOND
     else:
         raise TypeError(f"{what} {value!r} is not a duration; {_EXAMPLES}")
     if not 0 <= exact <= _LONGEST:  # NaN fails this too

@@ -1,5 +1,6 @@
 """Instants as users give them, and as whole microseconds since the Unix epoch."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from tickwork._time.durations import DAY, MICROSECOND, SECOND
@@ -13,6 +14,11 @@ EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND + 2 * DAY
 LATEST = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND - 2 * DAY
 
 _EXAMPLES = "give an aware datetime, or ISO 8601 text such as '2027-03-13T09:00:00Z'"
+_ISO_8601 = (
+    r"(?P<day>\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))"
+    r"(?:[T ](?P<time>\d\d|(?:\d?\d:|\d\d)\d\d(?::?\d\d(?:[.,]\d+)?)?)"
+    r" ?(?P<offset>Z|UTC|GMT|[-+\u2212]\d\d(?::?[0-5]\d){0,2})?)?"
+)
 
 
 def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) -> int:
@@ -21,9 +27,8 @@ def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) ->
     if isinstance(value, datetime):
         moment = value
     elif isinstance(value, str):
-        text = " ".join(value[:100].upper().split())
         try:
-            moment = datetime.fromisoformat(text.replace(" UTC", "Z").replace(" Z", "Z"))
+            moment = _read_text(value)
         except ValueError:
             raise ValueError(f"{what} {value[:100]!r} is not a time; {_EXAMPLES}") from None
     else:
@@ -40,6 +45,19 @@ def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) ->
     if not EARLIEST <= micros <= LATEST:
         raise ValueError(f"{what} {str(value)!r} is outside 0001-01-03 to 9999-12-29")
     return micros
+
+
+def _read_text(original: str) -> datetime:
+    # fromisoformat alone reads '09.30' as 09:00:00.3, and '2027-03-13+01:00' as one o'clock.
+    match = len(original) <= 100 and re.fullmatch(_ISO_8601, " ".join(original.upper().split()))
+    if not match:
+        raise ValueError(original)
+    day, time, offset = match.group("day", "time", "offset")
+    if time is None:
+        return datetime.fromisoformat(day)
+    padding = "0" if time[1] == ":" else ""
+    offset = "Z" if offset in ("UTC", "GMT") else (offset or "").replace("\u2212", "-")
+    return datetime.fromisoformat(f"{day}T{padding}{time}{offset}")
 
 
 def from_datetime(moment: datetime) -> int:

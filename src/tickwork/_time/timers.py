@@ -1,8 +1,10 @@
 """What a wheel hands out: timers, countdowns and timeouts."""
 
 import asyncio
-from asyncio import CancelledError, _get_running_loop, current_task
-from collections.abc import Callable
+from asyncio import CancelledError, current_task
+from collections.abc import Awaitable, Callable
+from math import inf
+from threading import get_ident
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,8 +39,8 @@ class Timer:
         if following is None:
             return False
         wheel = self._wheel
-        if _get_running_loop() is not wheel._loop:
-            wheel._require_stopped_loop()
+        if get_ident() != wheel._thread:
+            wheel._require_own_or_stopped_loop()
         previous = self._previous
         previous._next = following
         following._previous = previous
@@ -51,12 +53,18 @@ class Timer:
     def reset(self, delay: Duration) -> None:
         """Fire `delay` from now instead. A timer that has fired will fire again."""
         wheel = self._wheel
-        deadline = wheel._deadline_after(delay)
-        if self._next is not None:
-            self._unlink()
-        elif self._callback is None:
+        if get_ident() != wheel._thread or not wheel._loop_runs():
+            wheel._bind()
+        if self._callback is None:
             raise RuntimeError("a cancelled timer cannot be reset; start a new one")
-        wheel._file(self, deadline)
+        if self._next is None:
+            return wheel._start(self, delay)
+        self._unlink()
+        try:
+            wheel._start(self, delay)
+        except (TypeError, ValueError):
+            wheel._file(self, 0)
+            raise
 
     def _unlink(self) -> None:
         previous, following = self._previous, self._next
@@ -91,14 +99,14 @@ class Countdown(Timer):
     async def start(self) -> None:
         """Wait for the delay. `cancel` ends the wait with `CancelledError`."""
         wheel = self._wheel
-        deadline = wheel._deadline_after(self._delay)
+        wheel._bind()
         if self._waiter is not None:
             raise RuntimeError("this timer has been started already; make a new one")
         if self._callback is None:
             raise RuntimeError("this timer was cancelled before it started; make a new one")
         self._waiter = wheel._loop.create_future()
         self._args = (self._waiter,)
-        wheel._file(self, deadline)
+        wheel._start(self, self._delay)
         try:
             await self._waiter
         finally:
@@ -149,27 +157,23 @@ class Timeout:
         wheel = self._wheel
         if self._state != "new":
             raise RuntimeError("this timeout has been entered already; make a new one")
-        if _get_running_loop() is not wheel._open_loop:
+        if get_ident() != wheel._thread or not wheel._loop_runs():
             wheel._bind()
         task = self._task = current_task(wheel._loop)
         if task is None:
             raise RuntimeError("a timeout must be used inside a task")
         self._cancelling = task.cancelling()
         self._state = "active"
-        deadline = self._deadline
-        if deadline is not None:
-            if deadline is AT_ONCE:
-                wheel._loop.call_soon(self._expire_if_due_at_once)
-            else:
-                wheel._file(self, deadline)
+        if self._next is None and self._deadline is not None:
+            wheel._loop.call_soon(self._expire_if_overdue)
         return self
 
-    async def __aexit__(
+    def __aexit__(
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> None:
+    ) -> Awaitable[None]:
         if self._next is not None:
             self._unlink()
         task, self._task = self._task, None
@@ -179,6 +183,7 @@ class Timeout:
             if self._state == "closed":
                 raise WheelClosed("the timer wheel was closed during the timeout") from error
             raise TimeoutError from error
+        return self._wheel._done  # cheaper to await than a new coroutine
 
     def expired(self) -> bool:
         """Whether the time ran out inside the block."""
@@ -188,42 +193,43 @@ class Timeout:
         """The deadline, as `loop.time()` counts; None if there is no limit."""
         if self._deadline is None:
             return None
-        left = 0.0 if self._deadline is AT_ONCE else self._wheel._seconds_until(self._deadline)
-        return self._wheel._loop.time() + left
+        return self._wheel._loop.time() + self._wheel._seconds_until(self._deadline)
 
     def reschedule(self, when: float | None) -> None:
         """Move the deadline to `when`, as `loop.time()` counts; None lifts the limit."""
         if self._state != "active":
             raise RuntimeError(f"a timeout that is {self._state} cannot be rescheduled")
+        loop = self._wheel._loop
+        self._set(None if when is None or when == inf else max(when - loop.time(), 0))
+        loop.call_soon(self._expire_if_overdue)
+
+    def _set(self, delay: Duration | None) -> None:
+        """With no time left it stays off the wheel, to expire at the block's next await."""
         wheel = self._wheel
-        left = None if when is None else max(when - wheel._loop.time(), 0)
-        deadline = wheel.timeout(left)._deadline
+        wheel._bind()
+        micros = None if delay is None else wheel._read_delay(delay)
         if self._next is not None:
             self._unlink()
-        self._deadline = deadline
-        if deadline is AT_ONCE:
-            wheel._loop.call_soon(self._expire_if_due_at_once)
-        elif deadline is not None:
-            wheel._file(self, deadline)
+        self._deadline = None
+        if delay is not None:
+            wheel._start(self, delay)
+            if not micros:
+                self._unlink()
 
     def _callback(self, state: str = "expired") -> None:
         if self._state == "active":
             self._state = state
             self._task.cancel()
 
-    def _expire_if_due_at_once(self) -> None:
-        if self._deadline is AT_ONCE:
+    def _expire_if_overdue(self) -> None:
+        if self._next is None and self._deadline is not None:
             self._callback()
 
     def _abandon(self) -> None:
-        self._next = self._previous = None
+        self._next = self._previous = self._deadline = None
         if not self._wheel._loop.is_closed():
             # Not at once: the task that closes the wheel may leave the block without an await.
             self._wheel._loop.call_soon(self._callback, "closed")
 
     def __repr__(self) -> str:
         return f"<Timeout {self._state}>"
-
-
-#: The deadline of a timeout with no time left, which expires at the block's first await.
-AT_ONCE = object()

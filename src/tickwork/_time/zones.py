@@ -1,12 +1,13 @@
 """Time zones as users name them."""
 
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 Zone = str | tzinfo
 
 _EXAMPLES = "give an IANA name such as 'Europe/Oslo', a ZoneInfo, or 'local'"
+_BY_NAME = "give an IANA name such as 'Europe/Oslo'"
 
 
 def to_zone(value: Zone) -> ZoneInfo:
@@ -18,17 +19,29 @@ def to_zone(value: Zone) -> ZoneInfo:
     elif not isinstance(value, str):
         raise TypeError(f"time zone {value!r} has no IANA name; {_EXAMPLES}")
     if value.strip().lower() in ("local", "localtime"):
-        import tzlocal
-
-        value = tzlocal.get_localzone_name() or "UTC"
+        value = _local_name()
     return _by_name(value)
+
+
+def _local_name() -> str:
+    import tzlocal
+
+    try:
+        # A rule such as TZ=CET-1CEST has no name; get_localzone_name alone would pass over it.
+        zone = tzlocal.get_localzone()
+        name = tzlocal.get_localzone_name()
+    except (LookupError, ValueError) as problem:
+        raise ValueError(f"time zone 'local' is unclear ({problem}); {_BY_NAME}") from None
+    if name is None and zone.utcoffset(None) != timedelta(0):
+        raise ValueError(f"time zone 'local' has no IANA name on this machine; {_BY_NAME}")
+    return name or "UTC"
 
 
 @lru_cache(maxsize=1024)
 def _by_name(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, TypeError, OSError):
         pass
     known = {key.lower(): key for key in sorted(available_timezones())}
     typed = "_".join(name[:100].lower().split())

@@ -11,7 +11,15 @@ from types import CodeType, TracebackType
 from typing import Any, Self
 
 from tickwork._errors import VirtualTimeError
-from tickwork._time.clock import REAL_CLOCK, Alarm, Clock, Release, context_clock, loop_clocks
+from tickwork._time.clock import (
+    REAL_CLOCK,
+    Alarm,
+    Clock,
+    Release,
+    context_clock,
+    loop_clocks,
+    real_pollers,
+)
 from tickwork._time.durations import SECOND, Duration, to_micros, to_signed_micros
 from tickwork._time.instants import (
     EARLIEST,
@@ -67,6 +75,7 @@ class VirtualClock(Clock):
         self._used = False
         self._owner: asyncio.Task[Any] | None = None
         self._test_code: CodeType | None = None
+        self._selected_at = 0.0
         self._target = 0
         self._arrival: asyncio.Future[None] | None = None
         self._waits: list[OwnWait] = []
@@ -188,6 +197,11 @@ class VirtualClock(Clock):
                 "this loop is on virtual time already, which cannot be nested; use the clock "
                 "that you have (the `clock` fixture starts one too)"
             )
+        if real_pollers.get(loop):
+            raise VirtualTimeError(
+                "a scheduler on this loop is running in real time already; start virtual time "
+                "first: `async with virtual_time() as clock, scheduler:`"
+            )
         driven = self._driven = DrivenLoop(loop, self._when_idle, self._now_and_then)
         self._outside = Outside(driven, self._patience, self._sockets)
         self._hangs = Hangs(driven, self._hang_after, self._test)
@@ -284,7 +298,12 @@ class VirtualClock(Clock):
             self._block()
 
     def _now_and_then(self) -> None:
-        self._outside.select(0)
+        # With no sockets only signals can come. To look for them more often would starve threads:
+        # each brief release of the GIL restarts their wait for it.
+        present = REAL_CLOCK.monotonic()
+        if len(self._driven.watched) > 1 or present - self._selected_at > 0.02:
+            self._selected_at = present
+            self._outside.select(0)
         if self._nudges:  # the loop may never be idle
             self._look()
         if why := self._hangs.busy():
@@ -303,17 +322,16 @@ class VirtualClock(Clock):
     def _block(self) -> None:
         """Nothing can run and time cannot move: wait for the world outside."""
         outside = self._outside
+        held = bool(outside.held)
+        elsewhere = held or outside.in_progress()
+        wait = self._waits[0] if self._waits else None
+        if why := self._hangs.blocked(held=held, outside=elsewhere, wait=wait):
+            return self._fail(why)
         longest = min(_LONGEST_BLOCK, self._hang_after / 4)
         began = REAL_CLOCK.monotonic()
         outside.select(longest)
-        waited = min(REAL_CLOCK.monotonic() - began, longest)  # more was a debugger or a suspend
-        held = bool(outside.held)
-        if not held:
-            outside.patience_left()
-        wait = self._waits[0] if self._waits else None
-        elsewhere = held or outside.in_progress()
-        if why := self._hangs.blocked(waited, held=held, outside=elsewhere, wait=wait):
-            self._fail(why)
+        # Anything more was a debugger or a suspend.
+        self._hangs.waited(min(REAL_CLOCK.monotonic() - began, longest))
 
     def _test(self) -> asyncio.Task[Any] | None:
         if self._owner is not None and not self._owner.done():

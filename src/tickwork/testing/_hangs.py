@@ -46,18 +46,18 @@ class Hangs:
         self._checks = 0
         self._awaited: object = None
 
-    def blocked(
-        self, seconds: float, *, held: bool, outside: bool, wait: OwnWait | None
-    ) -> str | None:
-        """The loop had nothing to do for `seconds` of real time, and time could not move."""
+    def waited(self, seconds: float) -> None:
+        self._quiet += seconds
+
+    def blocked(self, *, held: bool, outside: bool, wait: OwnWait | None) -> str | None:
+        """The loop has nothing to do, and time cannot move."""
         driven = self._driven
         # To wake a task takes two turns. One is only a thread that asks if the loop is alive.
         if driven.turns - self._quiet_turn > 1:
             self._quiet = 0
         self._quiet_turn = driven.turns
-        self._quiet += seconds
         patience = self._limit * (_STORE_CALL if held else _OUTSIDE_WORK if outside else 1)
-        if self._quiet < patience or driven.ready:
+        if self._quiet < patience:
             return None
         self._quiet = 0
         ahead = driven.next_timer() - driven.micros

@@ -41,12 +41,12 @@ class Outside:
 
     def in_progress(self) -> bool:
         """Whether anything real may yet wake the loop, however long it has taken so far."""
+        self._release_ended_children()
         return bool(self._working) or any(map(self._has_outside_peer, self._driven.watched))
 
     def patience_left(self) -> float:
         """Real seconds for which time must still stand for threads, children and sockets."""
-        for child in [each for each in self._children if each.get_returncode() is not None]:
-            self._children.pop(child)()
+        self._release_ended_children()
         if not self.awaited:
             return 0
         present = REAL_CLOCK.monotonic()
@@ -60,6 +60,10 @@ class Outside:
         events = self._driven.select(seconds)
         if self._sockets:
             self._follow_sockets({key.fd for key, _ in events})
+
+    def _release_ended_children(self) -> None:
+        for child in [each for each in self._children if each.get_returncode() is not None]:
+            self._children.pop(child)()
 
     def _await(self, token: object) -> None:
         self.awaited.add(token)
