@@ -1,5 +1,79 @@
-from tickwork._schedules.cron import cron as cron
-from tickwork._schedules.recurrence import rrule as rrule
-from tickwork._time.clock import now as now
-from tickwork._time.wheel import Timer as Timer
-from tickwork._time.wheel import TimerWheel as TimerWheel
+"""Recurring and delayed jobs that start on time, survive restarts and explain their hangs."""
+
+from tickwork._errors import (
+    DependencyError,
+    DuplicateJob,
+    JobError,
+    StoreError,
+    StoreUnavailable,
+    TickworkError,
+    UnknownJob,
+    VirtualTimeError,
+    WheelClosed,
+    WrongLoop,
+)
+from tickwork._jobs.options import Retry
+from tickwork._jobs.records import Failure, JobStatus, Outcome, RunRecord, State, StateChange
+from tickwork._running.run import Run
+from tickwork._running.scope import Scope
+from tickwork._running.stalled import Stalled
+from tickwork._running.switch import DeadManSwitch, run_forever
+from tickwork._scheduler.adding import JobSpec
+from tickwork._scheduler.blocking import BlockingJob, BlockingJobs
+from tickwork._scheduler.client import Client, connect
+from tickwork._scheduler.health import Health
+from tickwork._scheduler.job import Job
+from tickwork._scheduler.scheduler import Scheduler
+from tickwork._schedules.base import Schedule
+from tickwork._schedules.codec import schedule_from_json
+from tickwork._schedules.cron import cron
+from tickwork._schedules.intervals import continuously, every
+from tickwork._schedules.once import after, at
+from tickwork._schedules.recurrence import rrule
+from tickwork._time.clock import now
+from tickwork._time.timers import Timer
+from tickwork._time.wheel import TimerWheel
+
+__all__ = [
+    "BlockingJob",
+    "BlockingJobs",
+    "Client",
+    "DeadManSwitch",
+    "DependencyError",
+    "DuplicateJob",
+    "Failure",
+    "Health",
+    "Job",
+    "JobError",
+    "JobSpec",
+    "JobStatus",
+    "Outcome",
+    "Retry",
+    "Run",
+    "RunRecord",
+    "Schedule",
+    "Scheduler",
+    "Scope",
+    "Stalled",
+    "State",
+    "StateChange",
+    "StoreError",
+    "StoreUnavailable",
+    "TickworkError",
+    "Timer",
+    "TimerWheel",
+    "UnknownJob",
+    "VirtualTimeError",
+    "WheelClosed",
+    "WrongLoop",
+    "after",
+    "at",
+    "connect",
+    "continuously",
+    "cron",
+    "every",
+    "now",
+    "rrule",
+    "run_forever",
+    "schedule_from_json",
+]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tickwork._jobs.records import Outcome
+from tickwork._schedules.base import BaseSchedule
 from tickwork._time.instants import format_instant
 
 
@@ -19,8 +20,10 @@ class Claim:
     outcome = Outcome.OK
     exception: BaseException | None = None
     error: str | None = None
-    #: It was cut short through no fault of its own, and is owed another go.
-    released = False
+    #: Shutdown cancelled it. If that is its outcome, it is owed another go.
+    cut_short = False
+    #: The schedule that it was claimed under.
+    schedule: BaseSchedule
 
     def __init__(
         self,

@@ -45,6 +45,13 @@ def tags_text(tags: Iterable[str]) -> str | None:
     return _encode(list(dict.fromkeys(checked))) if checked else None
 
 
+def read_tags(text: str | None) -> tuple[str, ...]:
+    try:
+        return tuple(map(str, json.loads(text))) if text else ()
+    except (ValueError, TypeError):
+        return ()  # damaged tags are no reason to hide a job
+
+
 def json_text(value: object, what: str) -> str:
     """ASCII JSON for a user's value. What JSON would quietly change is refused."""
     try:

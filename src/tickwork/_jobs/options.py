@@ -93,26 +93,25 @@ class Options:
     """Durations are microseconds here."""
 
     def __init__(self, **given: Unpack[_AnyOptions]) -> None:
-        get = given.get
-        self.missed = _choice("missed", get("missed", "once"), "once", "all", "skip")
-        self.grace = to_micros(get("grace", "60s"), "grace")
-        self.jitter = _optional("jitter", get("jitter"), positive=False) or 0
-        self.backoff = _optional("backoff", get("backoff"))
-        retry = get("retry")
+        self.missed = _choice("missed", given.get("missed", "once"), "once", "all", "skip")
+        self.grace = to_micros(given.get("grace", "60s"), "grace")
+        self.jitter = _optional("jitter", given.get("jitter"), positive=False) or 0
+        self.backoff = _optional("backoff", given.get("backoff"))
+        retry = given.get("retry")
         self.retry = retry if retry is None or isinstance(retry, Retry) else Retry(retry)
-        self.timeout = _optional("timeout", get("timeout"))
-        self.stall_timeout = _optional("stall_timeout", get("stall_timeout"))
-        self.cancel_grace = to_micros(get("cancel_grace", "10s"), "cancel_grace")
-        self.on_error = check_handler("on_error", get("on_error"))
-        self.on_state = check_handler("on_state", get("on_state"))
-        self.on_crash = _choice("on_crash", get("on_crash", "rerun"), "rerun", "skip")
-        executor = get("executor")
+        self.timeout = _optional("timeout", given.get("timeout"))
+        self.stall_timeout = _optional("stall_timeout", given.get("stall_timeout"))
+        self.cancel_grace = to_micros(given.get("cancel_grace", "10s"), "cancel_grace")
+        self.on_error = check_handler("on_error", given.get("on_error"))
+        self.on_state = check_handler("on_state", given.get("on_state"))
+        self.on_crash = _choice("on_crash", given.get("on_crash", "rerun"), "rerun", "skip")
+        executor = given.get("executor")
         self.executor = (
             None if executor is None else _choice("executor", executor, "thread", "process")
         )
-        self.run_on_start = check_flag("run_on_start", get("run_on_start", False))
-        self.local = check_flag("local", get("local", False))
-        self.keep_finished = _optional("keep_finished", get("keep_finished"), positive=False)
+        self.run_on_start = check_flag("run_on_start", given.get("run_on_start", False))
+        self.local = check_flag("local", given.get("local", False))
+        self.keep_finished = _optional("keep_finished", given.get("keep_finished"), positive=False)
 
     @cached_property
     def summary(self) -> str:
@@ -131,9 +130,6 @@ class Options:
                 f"backoff {format_micros(self.backoff)} is below the period, "
                 f"{format_micros(schedule.step)}; it is the longest wait, so give at least that"
             )
-
-
-_DEFAULTS = Options()
 
 
 def read_options(given: JobOptions | TaskOptions, kind: type, what: str) -> Options:
@@ -171,3 +167,6 @@ def _choice(what: str, value: object, *allowed: str) -> str:
     if isinstance(value, str) and (typed := value.strip().lower()) in allowed:
         return typed
     raise ValueError(f"{what} {value!r} must be one of {', '.join(map(repr, allowed))}")
+
+
+_DEFAULTS = Options()

@@ -11,8 +11,10 @@ CANCEL = 8
 UNRESPONSIVE = 16
 #: The next time was planned anew during the current run, whose end must leave it alone.
 REPLANNED = 32
-#: Another definition governs now, and a process that holds it has yet to apply its schedule.
+#: Its plan waits for a process with the governing definition: after a rollback, for one.
 OUTDATED = 64
+#: Its scheduler shut down while the run ignored cancellation. The claim lasts as long as the run.
+ABANDONED = 128
 
 #: Columns that only edits change.
 DEFINITION_COLUMNS = ("task", "kwargs", "tags", "schedule", "holders")

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 
 from tickwork._stores.memory import MemoryStore
 from tickwork._stores.protocol import Store
@@ -12,9 +14,13 @@ _KINDS = "give a SQLite path, a sqlite:/// or postgresql:// URL, or None for mem
 
 
 def locate(location: StoreLocation) -> Store:
+    return store_maker(location)()
+
+
+def store_maker(location: StoreLocation) -> Callable[[], Store]:
     """It does no I/O. A relative path is fixed here, so that `os.chdir` cannot move the store."""
     if location is None:
-        return MemoryStore()
+        return MemoryStore
     if not isinstance(location, str | os.PathLike):
         raise TypeError(f"a store cannot be a {type(location).__name__}; {_KINDS}")
     path = os.fspath(location).strip()
@@ -23,7 +29,7 @@ def locate(location: StoreLocation) -> Store:
         if scheme in ("postgres", "postgresql"):
             from tickwork._stores.postgres import postgres_store
 
-            return postgres_store(f"postgresql:{rest}")
+            return partial(postgres_store, f"postgresql:{rest}")
         if scheme != "sqlite":
             raise ValueError(f"there is no store for {scheme}:// URLs; {_KINDS}")
         if rest != "//" and not rest.startswith("///"):
@@ -35,10 +41,10 @@ def locate(location: StoreLocation) -> Store:
     elif re.search(r"://|^postgres(ql)?:|\b(host|dbname|password)=", path):
         raise ValueError(f"the store looks like a connection string, but not a valid one; {_KINDS}")
     if path == ":memory:":
-        return MemoryStore()
+        return MemoryStore
     if not path or "\x00" in path:
         raise ValueError(f"store {path!r} is not a path; {_KINDS}")
 
     from tickwork._stores.sqlite import SqliteStore
 
-    return SqliteStore(os.path.abspath(os.path.expanduser(path)))
+    return partial(SqliteStore, os.path.abspath(os.path.expanduser(path)))

@@ -3,7 +3,6 @@
 It cannot undo, so work checks all that can fail before it changes a row.
 """
 
-import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
 from heapq import heapify, heappop, heappush, heapreplace, nsmallest
@@ -51,11 +50,14 @@ class MemoryStore(Store):
         return work(self)
 
     def load(self, names: Collection[str]) -> dict[str, Row]:
+        return self.try_load(names)[0]
+
+    def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
         rows, found = self._rows, {}
         for name in names:
             if name in rows:
                 found[name] = rows[name]
-        return found
+        return found, ()
 
     def heads(self) -> dict[str, int]:
         heads = {}
@@ -105,7 +107,7 @@ class MemoryStore(Store):
         return [self._rows[filing[2]] for filing in nsmallest(limit, current)]
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
-        after, prefix, tag, standing, owned = selection
+        after, prefix, _, _, owned = selection
         if self._sorted_names is None:
             self._sorted_names = sorted(self._rows)
         names = sorted(self._owned) if owned else self._sorted_names
@@ -115,9 +117,7 @@ class MemoryStore(Store):
             row = self._rows[names[index]]
             if len(found) == limit or not row.name.startswith(prefix or ""):
                 break
-            if standing in (None, row.standing) and (
-                tag is None or (row.tags and tag in json.loads(row.tags))
-            ):
+            if selection.has(row):
                 found.append(row)
         return found
 

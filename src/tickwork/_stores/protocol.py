@@ -13,6 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from tickwork._jobs.limits import read_tags
 from tickwork._jobs.row import Entry, Node, Row
 from tickwork._time.clock import Clock
 
@@ -30,6 +31,15 @@ class Selection(NamedTuple):
     #: Only rows with an owner.
     owned: bool = False
 
+    def has(self, row: Row) -> bool:
+        return (
+            row.name > (self.after or "")
+            and row.name.startswith(self.prefix or "")
+            and self.standing in (None, row.standing)
+            and not (self.owned and row.owner is None)
+            and (self.tag is None or self.tag in read_tags(row.tags))
+        )
+
 
 class Transaction(Protocol):
     """Reads see the transaction's own writes. Any batch may be empty, or very large."""
@@ -39,6 +49,9 @@ class Transaction(Protocol):
 
     def load(self, names: Collection[str]) -> dict[str, Row]:
         """Those of the rows that exist. When writing, it waits for them and locks them."""
+
+    def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
+        """As `load`, without waiting: the names that others have locked are returned apart."""
 
     def heads(self) -> dict[str, int]:
         """The earliest `due_at` of each lane that has one, at a cost set by the number of lanes."""

@@ -1,0 +1,110 @@
+"""The rules for what people ask of a job. Each can be repeated, and none needs the job's code.
+
+A `schedule` of None is one that only the job's code has: a process with that code is left to plan.
+"""
+
+from tickwork._jobs.detail import MANUAL, Detail, Occurrence
+from tickwork._jobs.filing import file
+from tickwork._jobs.planning import plan_afresh, skip_pause
+from tickwork._jobs.row import CANCEL, DELETED, OUTDATED, PAUSED, REPLANNED, STOPPED, Row
+from tickwork._schedules.base import BaseSchedule
+
+_MOST_MANUAL_RUNS = 100
+_TO_BE_PLANNED = "{}"
+
+
+def pause(row: Row) -> None:
+    row.flags |= PAUSED
+    file(row)
+
+
+def resume(row: Row, schedule: BaseSchedule | None, now: int) -> None:
+    if not row.flags & PAUSED:
+        return
+    detail, due = Detail.salvaged(row), row.next_run
+    if due is not None and due < now:
+        if schedule is None:
+            detail.resumed_at = now
+            row.flags |= OUTDATED
+        else:
+            skip_pause(row, detail, schedule, now)
+    row.flags &= ~PAUSED
+    file(row, detail)
+
+
+def cancel(row: Row) -> None:
+    if row.owner is not None:
+        row.flags |= CANCEL
+
+
+def stop(row: Row) -> None:
+    cancel(row)
+    detail = Detail.salvaged(row)
+    detail.waiting = [each for each in detail.waiting if each.kind == MANUAL]
+    row.flags |= STOPPED
+    row.next_run = None
+    file(row, detail)
+
+
+def start(row: Row, schedule: BaseSchedule | None, now: int) -> None:
+    """Begin afresh a job that was stopped or has run out. One that is going is left alone."""
+    detail = Detail.salvaged(row)
+    if not row.flags & STOPPED and (row.next_run is not None or row.owner or detail.owed()):
+        return
+    flags = row.flags
+    row.flags &= ~STOPPED
+    if schedule is None:
+        row.next_run, row.schedule = now, _TO_BE_PLANNED
+        row.flags |= OUTDATED | (REPLANNED if row.owner else 0)
+    else:
+        try:
+            plan_afresh(row, detail, schedule, now)
+        except BaseException:
+            row.flags = flags
+            raise
+    row.fail_count, detail.first_failure_at = 0, None
+    file(row, detail)
+
+
+def delete(row: Row) -> None:
+    stop(row)
+    row.flags |= DELETED
+
+
+def revive(row: Row, fresh: Row) -> None:
+    """Make a deleted row, whose last run is still ending, into the `fresh` job of its name."""
+    for column in Row.__slots__:
+        if column not in ("owner", "flags", "runs", "started_at", "scheduled_for"):
+            setattr(row, column, getattr(fresh, column))
+    row.flags = row.flags & ~(DELETED | STOPPED | PAUSED) | REPLANNED
+    file(row)
+
+
+def reschedule(row: Row, schedule: BaseSchedule, now: int) -> None:
+    """An equal schedule keeps its next time, and an instant that has run well does not repeat."""
+    detail = Detail.salvaged(row)
+    planned = row.next_run is not None or bool(detail.owed())
+    if row.owner is not None and schedule.rest is not None:
+        planned = True
+    spent = not planned and (schedule.relative or (row.fail_count > 0 and row.owner is None))
+    if row.schedule != schedule.stored or spent:
+        plan_afresh(row, detail, schedule, now)
+    elif row.problem is not None:
+        row.problem, row.hold = None, 0
+    file(row, detail)
+
+
+def replace(row: Row, fresh: Row, schedule: BaseSchedule, now: int) -> None:
+    row.task, row.kwargs, row.tags, row.lane = fresh.task, fresh.kwargs, fresh.tags, fresh.lane
+    reschedule(row, schedule, now)
+
+
+def request_run(row: Row, serial: int, runnable: bool, now: int) -> int:
+    """Ask for one manual run, and give its serial. Asking in vain piles nothing up."""
+    detail = Detail.salvaged(row)
+    asked = [each for each in detail.waiting if each.kind == MANUAL]
+    if len(asked) >= (_MOST_MANUAL_RUNS if runnable else 1):
+        return asked[-1].serial
+    detail.waiting.append(Occurrence(MANUAL, now, serial, now))
+    file(row, detail)
+    return serial
