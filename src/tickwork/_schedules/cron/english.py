@@ -47,13 +47,17 @@ def _times(pattern: Pattern) -> str:
     # "Every minute, every 2 hours" says little: a step suits only the smallest unit that varies.
     one_a_minute = len(seconds) == 1
     one_an_hour = one_a_minute and len(minutes) == 1
-    fields = (
-        _step(seconds, 60) or _runs(seconds),
-        _step(minutes, 60, one_a_minute) or _runs(minutes),
-        _step(hours, 24, one_an_hour) or _runs(hours, singles_as_ranges=True),
-    )
-    text = _ask("TIMEOFDAY", " ".join(fields) + " * * *")
-    return re.sub(", every (minute|hour)(?=,|$)", "", text)
+    is_one_stretch = hours[-1] - hours[0] == len(hours) - 1
+    hour_field = _step(hours, 24, one_an_hour) or (f"{hours[0]}-{hours[-1]}" * is_one_stretch)
+    second_field = _step(seconds, 60) or _runs(seconds)
+    minute_field = _step(minutes, 60, one_a_minute) or _runs(minutes)
+    text = _ask("TIMEOFDAY", f"{second_field} {minute_field} {hour_field or '*'} * * *")
+    text = re.sub(", every (minute|hour)(?=,|$)", "", text)
+    if hour_field:
+        return text
+    # The library would say "every minute, at 09:00 and 11:00".
+    listed = _runs(hours).replace(",", ", ").replace("-", " through ")
+    return f"{'on the hour' if text.lower() == 'every hour' else text}, in hours {listed}"
 
 
 def _month_days(days: MonthDays) -> str:
@@ -79,12 +83,12 @@ def _step(values: tuple[int, ...], size: int, allowed: bool = True) -> str | Non
     return f"*/{step}" if allowed and is_even else None
 
 
-def _runs(values: tuple[int, ...], singles_as_ranges: bool = False) -> str:
+def _runs(values: tuple[int, ...]) -> str:
     """As a list, with ranges for three or more values in a row."""
     items = []
     for _, group in groupby(enumerate(values), lambda pair: pair[1] - pair[0]):
         run = [value for _, value in group]
-        if len(run) > 2 or singles_as_ranges:
+        if len(run) > 2:
             items.append(f"{run[0]}-{run[-1]}")
         else:
             items.extend(map(str, run))
