@@ -1,6 +1,8 @@
 import random
+import re
 from bisect import bisect_right
 from datetime import timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -133,3 +135,14 @@ def test_a_change_is_met_the_same_from_far_away(name, year):
 def test_notes(expr, instant, note):
     found = cron(expr, tz=NEW_YORK).daylight_saving_note(micros(instant))
     assert found.endswith(note) if note else found is None
+
+
+def test_the_table_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(.+)` \| (2027-\d\d-\d\d) \| (.+) \|$", page, re.MULTILINE)
+    assert rows
+    for expr, night, expected in rows:
+        coming = cron(expr, tz=NEW_YORK).upcoming(9, f"{night}T00:30-04:00")
+        local = [time.astimezone(ZoneInfo(NEW_YORK)) for time in coming]
+        runs = [f"{t:%H:%M %Z}" for t in local if str(t.date()) == night and 1 <= t.hour < 4]
+        assert (", ".join(runs) or "none") == expected

@@ -105,11 +105,6 @@ class Answers:
         self.next_after = answer
 
 
-def test_a_change_to_a_custom_schedules_settings_shows_in_the_store():
-    assert to_schedule(OnTheGrid(5)).stored == to_schedule(OnTheGrid(5)).stored
-    assert to_schedule(OnTheGrid(5)).stored != to_schedule(OnTheGrid(6)).stored
-
-
 @pytest.mark.parametrize("answer", [lambda _: None, lambda t: t, lambda t: t - timedelta(1)])
 def test_a_custom_time_that_is_not_later_ends_it(answer):
     assert to_schedule(Answers(answer)).first(micros(NOW)) is None

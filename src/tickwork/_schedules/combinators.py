@@ -5,6 +5,7 @@ A union is always outermost: limiting one limits each of its parts. So each part
 
 from abc import abstractmethod
 from contextlib import suppress
+from copy import deepcopy
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -151,7 +152,7 @@ class Excluding(_Limited):
         return {
             "kind": "excluding",
             "schedule": self.inner.to_json(),
-            "dates": self.days.form,
+            "dates": deepcopy(self.days.form),
             "tz": self.zone.key,
         }
 

@@ -9,15 +9,12 @@ from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
 from typing import Any
-from zlib import crc32
-
-from tickwork._schedules.custom import fingerprint
 
 Dates = Container[date] | Iterable[date | str] | date | str
 
 _MOST_LISTED = 100_000
 _PLAIN_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, dict, type({}.keys()))
-#: Two calendars of holidays count as one if they agree on these years.
+#: A calendar's name describes it if they agree on these years, and on all that it has filled.
 _SAMPLE_YEARS = range(2026, 2030)
 # A calendar that fills itself marks a year as done first, so a second thread would find it empty.
 _asking = threading.RLock()
@@ -61,7 +58,7 @@ def to_excluded(dates: Dates) -> ExcludedDays:
         return _from_list(dates)
     assert isinstance(dates, Container)
     name = type(dates).__qualname__
-    return ExcludedDays(dates, {"custom": name, "state": fingerprint(dates)}, name, original=dates)
+    return ExcludedDays(dates, {"custom": name}, name, original=dates)
 
 
 def excluded_from_json(form: Any) -> ExcludedDays:
@@ -102,17 +99,17 @@ def _from_holidays(calendar: Any) -> ExcludedDays:
     own: Any
     with _asking:
         own = copy.deepcopy(calendar)
-    sample = _days_of(own, _SAMPLE_YEARS)
+    years = {*own.years, *_SAMPLE_YEARS}
+    _days_of(own, years)
     code = getattr(own, "market", None) or getattr(own, "country", None)
     try:
         named = _named_calendar(code, own.subdiv, tuple(sorted(own.categories)), own.observed)
         is_theirs = type(own).__module__.startswith("holidays.")
-        if is_theirs and _days_of(named.container, own.years) == sorted(own):
+        if is_theirs and _days_of(named.container, years) == sorted(own):
             return named
     except (ValueError, TypeError):
         pass
-    form = {"custom": "holidays", "state": crc32(repr(sample).encode())}
-    return ExcludedDays(own, form, "a calendar of holidays", original=calendar)
+    return ExcludedDays(own, {"custom": "holidays"}, "a calendar of holidays", original=calendar)
 
 
 def _days_of(calendar: Any, years: Iterable[int]) -> list[date]:
