@@ -1,6 +1,7 @@
 """A test that would hang says why, and one that is only busy is left alone."""
 
 import asyncio
+import re
 import sys
 import threading
 import time
@@ -25,7 +26,7 @@ async def spinner():
 async def test_a_sleep_with_nobody_advancing(clock):
     with pytest.raises(VirtualTimeError, match=r"nobody is advancing.* due in 1m30s") as caught:
         await asyncio.sleep(90)
-    assert f"{__file__}:" in str(caught.value)
+    assert __file__ in str(caught.value)
     assert "await asyncio.sleep(90)" in str(caught.value)
     await clock.advance(90)
 
@@ -42,7 +43,7 @@ async def test_an_event_that_nobody_sets_names_every_task_and_its_line():
         event.set()
         await task
     assert "task 'newsletter'" in str(caught.value)
-    assert "in worker: await event.wait()" in str(caught.value)
+    assert re.search(r"line \d+, in worker\s+await event.wait", str(caught.value))
 
 
 async def test_a_thread_that_pings_the_loop_does_not_hide_a_hang(clock):
@@ -92,7 +93,7 @@ async def test_a_thread_that_never_returns():
 
 async def test_a_task_that_never_waits(clock):
     task = asyncio.create_task(spinner(), name="drain")
-    with pytest.raises(VirtualTimeError, match=r"Busiest:\n  task 'drain'\n.* in spinner"):
+    with pytest.raises(VirtualTimeError, match=r"Busiest:\n  task 'drain'\n.*, in spinner"):
         await clock.advance(1)
     task.cancel()
     await clock.advance(1)

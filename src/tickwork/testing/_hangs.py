@@ -121,7 +121,8 @@ class Hangs:
         if not repeating and real - self._stuck_since < self._limit * _ONE_INSTANT:
             return None
         self._checks = 0
-        busiest = [name for name, _ in self._runs.most_common(_MOST_NAMES)]
+        names = [name for name, _ in self._runs.most_common()]
+        busiest = ([name for name in names if name in self._places] or names)[:_MOST_NAMES]
         return self._report(
             "time cannot move, because work at this one instant never ends. Something runs again "
             "and again without waiting for time to pass, as a continuously() job or a loop does "

@@ -15,7 +15,7 @@ from typing import Any
 
 from tickwork._time.durations import SECOND
 
-_TURNS_BETWEEN_CHECKS = 64
+_TURNS_BETWEEN_CHECKS = 61  # a prime, so that the checks see every phase of work that repeats
 
 
 class _Alarm:

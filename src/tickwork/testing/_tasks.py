@@ -1,24 +1,16 @@
 """Where tasks stand, for the report of a hang, and the way to raise that report in one."""
 
 import asyncio
-import linecache
 import re
-from collections.abc import Iterator
-from pathlib import Path
-from types import CodeType, FrameType
+from asyncio.base_events import _run_until_complete_cb  # type: ignore[attr-defined]
+from textwrap import indent
+from types import CodeType
 from typing import Any
 
-_LIBRARIES = (str(Path(asyncio.__file__).parent), str(Path(__file__).parent.parent))
-_MOST_TASKS = 12
-_MOST_LINES = 4
+from tickwork._running.stacks import task_stack
 
-
-def frames(task: asyncio.Task[Any]) -> Iterator[FrameType]:
-    """The task's await chain, outermost first."""
-    awaited: Any = task.get_coro()
-    while frame := getattr(awaited, "cr_frame", None) or getattr(awaited, "gi_frame", None):
-        yield frame
-        awaited = getattr(awaited, "cr_await", None) or getattr(awaited, "gi_yieldfrom", None)
+_MOST_SHOWN = 12
+_MOST_EXAMINED = 1000
 
 
 def label(task: asyncio.Task[Any]) -> str:
@@ -29,23 +21,16 @@ def label(task: asyncio.Task[Any]) -> str:
 
 
 def describe(task: asyncio.Task[Any]) -> str:
-    chain = list(frames(task))
-    lines = [f"  task {label(task)!r}"]
-    for frame in (_users(chain) or chain[-1:])[-_MOST_LINES:]:
-        code = frame.f_code
-        source = linecache.getline(code.co_filename, frame.f_lineno).strip()
-        lines.append(f"    {code.co_filename}:{frame.f_lineno} in {code.co_name}: {source}")
-    return "\n".join(lines)
+    return f"  task {label(task)!r}\n{indent(task_stack(task).text, '  ')}".rstrip()
 
 
 def describe_all(loop: asyncio.AbstractEventLoop, first: asyncio.Task[Any] | None) -> str:
-    tasks = sorted(
-        asyncio.all_tasks(loop),
-        key=lambda task: (task is not first, not _users(list(frames(task))), label(task)),
-    )
-    lines = [describe(task) for task in tasks[:_MOST_TASKS]]
-    if len(tasks) > _MOST_TASKS:
-        lines.append(f"  and {len(tasks) - _MOST_TASKS:,} more tasks")
+    """`first`, then the tasks that stand in the application's own code, then the rest."""
+    tasks = sorted(asyncio.all_tasks(loop), key=lambda task: (task is not first, label(task)))
+    shown = sorted(tasks[:_MOST_EXAMINED], key=lambda task: not task_stack(task).line)
+    lines = [describe(task) for task in shown[:_MOST_SHOWN]]
+    if len(tasks) > _MOST_SHOWN:
+        lines.append(f"  and {len(tasks) - _MOST_SHOWN:,} more tasks")
     return "\n".join(lines)
 
 
@@ -53,11 +38,12 @@ def find_test(loop: asyncio.AbstractEventLoop, code: CodeType | None) -> asyncio
     """The task that runs `code`, or else the one that the loop is being run for."""
     main = None
     for task in asyncio.all_tasks(loop):
-        if code and any(frame.f_code is code for frame in frames(task)):
-            return task
-        if any(
-            getattr(call, "__name__", "") == "_run_until_complete_cb" for call, _ in _calls(task)
-        ):
+        link: Any = task.get_coro()
+        while hasattr(link, "cr_code"):
+            if link.cr_code is code:
+                return task
+            link = link.cr_await
+        if any(call is _run_until_complete_cb for call, _ in _calls(task)):
             main = task
     return main
 
@@ -82,7 +68,3 @@ def throw(task: asyncio.Task[Any], error: Exception) -> bool:
 
 def _calls(future: Any) -> list[Any]:
     return list(future._callbacks or ())
-
-
-def _users(chain: list[FrameType]) -> list[FrameType]:
-    return [frame for frame in chain if not frame.f_code.co_filename.startswith(_LIBRARIES)]
