@@ -23,7 +23,8 @@ from tickwork._time.clock import Clock
 
 Execute = Callable[[str], list[Any]]
 
-_ABORTED, _NO_TRANSACTION = "25P02", "25P01"
+_ABORTED = "25P02"
+_PSYCOPG = (psycopg.Connection, psycopg.AsyncConnection)
 
 
 class Visit(Generic[T]):
@@ -35,6 +36,7 @@ class Visit(Generic[T]):
         create: Callable[[], None],
     ) -> None:
         self._address, self._work, self._clock, self._create = address, work, clock, create
+        self._cancelled = False
 
     def make(self, connection: Any) -> T:
         if isinstance(connection, psycopg.AsyncConnection) or _has(connection, "run_sync"):
@@ -50,7 +52,7 @@ class Visit(Generic[T]):
                     await cursor.execute(statement.encode(connection.info.encoding), prepare=False)
                     return await cursor.fetchall() if cursor.description is not None else []
 
-            return await _in_thread(
+            return await self._in_thread(
                 lambda: self._do(
                     lambda text: asyncio.run_coroutine_threadsafe(execute(text), loop).result(),
                     connection,
@@ -62,7 +64,21 @@ class Visit(Generic[T]):
             result: T = await connection.run_sync(self.make)
             return result
         # Not on the loop: the lock that it waits for may be another task's.
-        return await _in_thread(self._bound(connection))
+        return await self._in_thread(self._bound(connection))
+
+    async def _in_thread(self, call: Callable[[], T]) -> T:
+        """If cancelled, it waits until the work is undone: the connection is about to be used."""
+        future = asyncio.ensure_future(asyncio.to_thread(call))
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            self._cancelled = True
+            while not future.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([future])
+            if not future.cancelled():
+                future.exception()  # or asyncio would log it
+            raise
 
     def _bound(self, connection: Any) -> Callable[[], T]:
         if isinstance(connection, psycopg.Connection):
@@ -87,7 +103,10 @@ class Visit(Generic[T]):
             result = connection.exec_driver_sql(statement, None, {"no_parameters": True})
             return [tuple(row) for row in result] if result.returns_rows else []
 
-        return lambda: self._do(execute_under, connection.connection.driver_connection)
+        driver = connection.connection.driver_connection
+        if not isinstance(driver, _PSYCOPG):
+            driver = connection.connection.dbapi_connection
+        return lambda: self._do(execute_under, driver)
 
     def _do(self, execute: Execute, driver: Any) -> T:
         def run(statements: Sequence[str]) -> list[Any]:
@@ -103,7 +122,7 @@ class Visit(Generic[T]):
         else:
             run(["SAVEPOINT tickwork"])
         try:
-            ours = settings.PLANNER | settings.waits(self._address.call_timeout)
+            ours = settings.COMMON | settings.waits(self._address.call_timeout)
             ours["client_encoding"] = "UTF8"
             asked = ",".join(f"current_setting('{name}')" for name in ours)
             [(now, database, *theirs)] = run([f"SELECT {NOW}, current_database()::text, {asked}"])
@@ -114,6 +133,8 @@ class Visit(Generic[T]):
             transaction = PostgresTransaction(run, self._address.schema, now, write=True)
             result = self._work(transaction)
             transaction.finish(settings.set_local(dict(zip(ours, theirs, strict=True))))
+            if self._cancelled:
+                raise StoreError("cancelled")
         except BaseException:
             with suppress(StoreError):
                 run(undo)
@@ -154,23 +175,10 @@ def _has(connection: Any, name: str) -> bool:
 
 
 def _commits_each_statement(driver: Any) -> bool:
-    if isinstance(driver, psycopg.Connection | psycopg.AsyncConnection):
+    if isinstance(driver, _PSYCOPG):
         if driver.closed:
             raise ValueError("connection= is closed")
         if driver.pgconn.pipeline_status != PipelineStatus.OFF:
             raise ValueError("connection= cannot be used in pipeline mode")
         return driver.autocommit and driver.info.transaction_status == TransactionStatus.IDLE
     return bool(getattr(driver, "autocommit", False))
-
-
-async def _in_thread(call: Callable[[], T]) -> T:
-    """If cancelled, it still waits for the call: the application is about to use the connection."""
-    future = asyncio.ensure_future(asyncio.to_thread(call))
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        while not future.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
-        future.cancelled() or future.exception()
-        raise

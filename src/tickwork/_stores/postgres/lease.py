@@ -52,7 +52,7 @@ class Lease:
         self._settled = 0
         self._cut = False
         self._steady_from = -math.inf
-        self._ended = False
+        self._ended = self._failing = False
         self._alarm, self._trigger = socket.socketpair()
         self._wire = Wire(address, self._alarm)
         self._thread = threading.Thread(target=self._keep, name="tickwork-lease", daemon=True)
@@ -115,8 +115,11 @@ class Lease:
                 asked_at + patience - REAL_CLOCK.monotonic(),
             )
         except StoreError as error:
-            logger.debug("could not renew the lease: %s", error)
+            if not (self._failing or self._ended):
+                logger.warning("the lease could not be renewed; trying again: %s", error)
+            self._failing = True
             return False
+        self._failing = False
         self._give_up_if_due()  # if the process was frozen meanwhile
         with self._lock:
             was_cut = self._cut

@@ -6,11 +6,13 @@ from tickwork._stores.postgres.literals import literal
 
 # Statistics mislead on tables that churn as ours do. With these off, only index plans are left.
 # What a plan cannot avoid then looks dear enough to compile or spread, so those are off too.
-PLANNER = {
+_PLANNER = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort"), "off"),
     **dict.fromkeys(("enable_hashjoin", "enable_mergejoin", "jit"), "off"),
     "max_parallel_workers_per_gather": "0",
 }
+#: With these, statements mean the same on every server.
+COMMON = _PLANNER | {"array_nulls": "on"}
 #: A stricter setting, such as waiting for a standby, is left as it is.
 DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', true) "

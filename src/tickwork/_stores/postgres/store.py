@@ -38,7 +38,7 @@ class PostgresStore(Store):
 
     def _set_limits(self, absence: float) -> None:
         limits = settings.waits(self._address.call_timeout) | settings.absences(absence)
-        self._settings = settings.set_local(settings.PLANNER | limits)
+        self._settings = settings.set_local(settings.COMMON | limits)
 
     def _run(self, statements: Sequence[str]) -> list[Any]:
         # The server's own limit comes first, and says more.

@@ -1,7 +1,7 @@
 """The protocol's operations as SQL. Writes wait, and travel with the next read or the commit.
 
 Statistics mislead on tables that churn as these do, so each statement leaves the planner only one
-sensible plan: see `settings.PLANNER`, and the updates by `ctid`, the address of a locked row.
+sensible plan: see `settings`, and the updates by `ctid`, the address of a locked row.
 """
 
 import json

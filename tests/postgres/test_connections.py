@@ -1,0 +1,180 @@
+"""Whatever becomes of the connection, a call ends, and its work is done once or not at all."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.postgres.cluster import connect, fresh_store, sql
+from tests.postgres.proxy import Proxy
+from tests.postgres.tools import attend, through, until
+from tests.stores.helpers import alive, get, put, row, write
+from tickwork._errors import StoreUnavailable
+from tickwork._time.clock import REAL_CLOCK
+
+
+def count_up(tx):
+    found = tx.load(["a"])["a"]
+    found.runs += 1
+    tx.save([found])
+    return found.runs
+
+
+@pytest.mark.parametrize("lost", [["reply"], ["request"], ["hang"], ["request"] * 3 + ["reply"]])
+def test_a_commit_that_gets_no_answer_is_done_once(proxy, open_store, lost):
+    store = open_store(fresh_store(proxy.url) + "&call_timeout=2s")
+    proxy.lose += lost
+    assert not write(store, lambda tx: tx.insert([row("a")]))
+    proxy.lose += lost
+    assert write(store, count_up) == 1
+    assert (get(store, "a").runs, proxy.lose) == (1, [])
+
+
+@pytest.mark.parametrize("lost", ["reply", "request"])
+def test_also_when_the_server_crashes_and_others_write_first(own_cluster, open_store, lost):
+    other = open_store(own_cluster.url)
+
+    def restart():
+        own_cluster.crash()
+        own_cluster.start()
+        for number in range(20):  # these may be given the lost transaction's id
+            put(other, row(str(number)))
+
+    with Proxy(own_cluster) as proxy:
+        put(store := open_store(proxy.url + "?call_timeout=60s"), row("a"))
+        proxy.lose, proxy.on_loss = [lost], restart
+        assert write(store, count_up) == 1
+        assert get(store, "a").runs == 1
+
+
+def test_a_commit_that_cannot_be_asked_about_says_so(proxy, open_store):
+    store = open_store(fresh_store(proxy.url) + "&call_timeout=1s")
+    proxy.lose, proxy.on_loss = ["reply"], proxy.silence
+    with pytest.raises(StoreUnavailable, match="may or may not be stored"):
+        put(store, row("a"))
+
+
+def test_a_silent_network_ends_each_call_and_the_store_recovers(proxy, open_store):
+    store = open_store(url := fresh_store(proxy.url) + "&call_timeout=1s")
+    proxy.silence()
+    with pytest.raises(StoreUnavailable, match="answer"):
+        put(store, row("a", kwargs="x" * 5_000_000))
+    with pytest.raises(StoreUnavailable, match="answer"):
+        open_store(url)
+    proxy.mend()
+    proxy.cut()
+    time.sleep(0.1)
+    put(store, row("a"))
+
+
+def test_a_stale_connection_is_replaced_unnoticed(own_cluster, open_store):
+    put(store := open_store(own_cluster.url), row("a"))
+    own_cluster.crash()
+    own_cluster.start()
+    assert write(store, count_up) == 1
+    own_cluster.crash()
+    with pytest.raises(StoreUnavailable):
+        write(store, count_up)
+    own_cluster.start()
+    assert write(store, count_up) == 2
+
+
+def test_a_deadlock_is_tried_again(postgres_url, open_store):
+    stores, both = [open_store(postgres_url) for _ in "ab"], threading.Barrier(2)
+    put(stores[0], row("a"), row("b"))
+    tries = []
+
+    def cross(store, first, second):
+        def work(tx):
+            tries.append(first)
+            tx.load([first])
+            if tries.count(first) == 1:
+                both.wait()
+            tx.load([second])
+            count_up(tx)
+
+        write(store, work)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(cross, stores, "ab", "ba"))
+    assert len(tries) > 2
+    assert get(stores[0], "a").runs == 2
+
+
+def test_a_frozen_transaction_loses_its_locks_and_is_done_again(postgres_url, open_store):
+    frozen, other = open_store(postgres_url + "&call_timeout=1s"), open_store(postgres_url)
+    put(other, row("a"))
+    meanwhile = []
+
+    def work(tx):
+        tx.load(["a"])
+        if not meanwhile:
+            meanwhile.append(write(other, count_up))
+        return count_up(tx)
+
+    assert (write(frozen, work), meanwhile) == (2, [1])
+
+
+def test_a_locked_row_is_waited_for_only_so_long_or_passed_over(postgres_url, open_store):
+    put(store := open_store(postgres_url + "&call_timeout=1s"), row("a"), row("b"))
+    with connect(postgres_url) as application:
+        application.execute("SELECT FROM tickwork_jobs WHERE name = 'a' FOR UPDATE")
+        with pytest.raises(StoreUnavailable, match="locked"):
+            write(store, count_up)
+        rows, busy = write(store, lambda tx: tx.try_load(["a", "b", "c"]))
+        assert (list(rows), list(busy)) == (["b"], ["a"])
+    assert write(store, count_up) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("child_writes", [False, True])
+def test_a_forked_child_leaves_its_parents_sessions_alone(postgres_url, open_store, child_writes):
+    attend(store := open_store(postgres_url), "parent", 30)
+
+    def session():
+        return write(store, lambda tx: tx._read("SELECT pg_backend_pid()"))
+
+    before = session()
+    if not (child := os.fork()):
+        try:
+            if child_writes:
+                put(store, row("a"))
+            store.close()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert (session(), alive(store), store.present()) == (before, {"parent": True}, True)
+    assert bool(get(store, "a")) == child_writes
+
+
+def test_closing_leaves_no_thread_session_or_receipt(postgres_url, open_store):
+    threads, name = set(threading.enumerate()), postgres_url[-30:]
+    attend(store := open_store(f"{postgres_url}&application_name={name}"), "node", 30)
+    sessions = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s"
+    until(lambda: len(sql(postgres_url, sessions, [name])) == 2)
+    store.close()
+    assert sql(postgres_url, "SELECT * FROM tickwork_receipts") == []
+    until(lambda: not sql(postgres_url, sessions, [name]) and set(threading.enumerate()) <= threads)
+
+
+def test_a_pooler_is_left_with_no_session_state(postgres_cluster, bouncer, open_store):
+    # The pooler itself sets application_name, for each client that gives one.
+    state = """SELECT
+        (SELECT array_agg(name || setting) FROM pg_settings WHERE name <> 'application_name'),
+        (SELECT count(*) FROM pg_listening_channels()),
+        (SELECT count(*) FROM pg_prepared_statements),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())"""
+    before, url = sql(bouncer.url, state), fresh_store(postgres_cluster.url)
+    attend(store := open_store(through(bouncer, url), clock=REAL_CLOCK), "node", 2)
+    put(store, row("a"))
+    first = sql(url, "SELECT expires_at FROM tickwork_nodes")
+    until(
+        lambda: (
+            write(store, count_up) > 20
+            and sql(url, "SELECT expires_at FROM tickwork_nodes") > first
+        )
+    )
+    assert all(sql(bouncer.url, state) == before for _ in range(10))

@@ -1,0 +1,43 @@
+import asyncio
+import threading
+import time
+import uuid
+
+from tests.postgres.cluster import sql
+from tests.stores.helpers import write
+from tickwork._jobs.row import Node
+
+
+class Ear:
+    def __init__(self):
+        self.hinted, self.cut = threading.Event(), threading.Event()
+        self.hint, self.cut_off = self.hinted.set, self.cut.set
+
+
+def attend(store, node, seconds):
+    store.attend(node, int(seconds * 1e6), ear := Ear())
+    write(store, lambda tx: (tx.lock_nodes(), tx.put_node(Node(node, node, "{}"))))
+    return ear
+
+
+def through(front, url):
+    """The same store, by way of a proxy or a pooler."""
+    return f"{front.url}?{url.partition('?')[2]}"
+
+
+def new_database(cluster, options=""):
+    name = f"db_{uuid.uuid4().hex}"
+    sql(cluster.url, f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+    return cluster.url.removesuffix("postgres") + name
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+async def soon(condition):
+    return await asyncio.to_thread(until, condition)
