@@ -25,7 +25,7 @@ def explain(error: sqlite3.Error, path: str) -> StoreError:
                 f"cannot use {path}: the disk is full or failing ({error.sqlite_errorname})"
             )
         case sqlite3.SQLITE_NOTADB:
-            return not_a_database(path)
+            return _not_a_database(path)
         case sqlite3.SQLITE_CORRUPT:
             return StoreError(f"{path} is damaged ({error}); restore a backup")
         case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
@@ -37,13 +37,24 @@ def explain(error: sqlite3.Error, path: str) -> StoreError:
     return StoreError(f"cannot use {path}: {error}")
 
 
-def missing(path: str) -> StoreError:
-    folder = os.path.dirname(path)
-    hidden = not os.access(folder, os.X_OK)
-    return StoreError(f"there is no store at {path}" + f": {_obstacle(path)}" * hidden)
+def check_file(path: str, *, create: bool) -> None:
+    """Refuse what SQLite would open, but should not."""
+    if not os.path.exists(path):
+        if not create:
+            hidden = not os.access(os.path.dirname(path), os.X_OK)
+            raise StoreError(f"there is no store at {path}" + f": {_obstacle(path)}" * hidden)
+    elif os.path.getsize(path) == 1:  # it would pass for an empty file, and be overwritten
+        raise _not_a_database(path)
+    elif not os.access(path, os.W_OK):
+        refusal = f"cannot use {path}: {_obstacle(path)}"
+        if create or not os.access(path, os.R_OK):
+            raise StoreError(refusal)
+        # Even a reader makes the log if there is none, and this one's would shut the writers out.
+        if not os.path.exists(f"{os.path.realpath(path)}-wal"):
+            raise StoreError(f"{refusal}, who can read it only while a scheduler has it open")
 
 
-def not_a_database(path: str) -> StoreError:
+def _not_a_database(path: str) -> StoreError:
     return StoreError(f"{path} is not a tickwork store: it is not a SQLite file, or is damaged")
 
 

@@ -23,7 +23,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
     (
         "CREATE TABLE tickwork_format (version INTEGER NOT NULL) STRICT",
         "INSERT INTO tickwork_format VALUES (0)",
-        # The long texts come last, so that the rest of a row is on its first page.
+        # The long texts come last, so that the rest of a row is on its first page. A counter
+        # with no room to grow would fail every batch that its row was in.
         """CREATE TABLE tickwork_jobs (
             id INTEGER PRIMARY KEY,
             name TEXT NOT NULL,
@@ -38,8 +39,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
             hold INTEGER NOT NULL,
             scheduled_for INTEGER,
             started_at INTEGER,
-            runs INTEGER NOT NULL,
-            fail_count INTEGER NOT NULL,
+            runs INTEGER NOT NULL CHECK (runs < 1 << 62),
+            fail_count INTEGER NOT NULL CHECK (fail_count < 1 << 62),
             last_success INTEGER,
             last_outcome TEXT,
             task TEXT,
@@ -90,6 +91,13 @@ MIGRATIONS: list[tuple[str, ...]] = [
     ),
 ]
 TABLES = ("tickwork_format", "tickwork_history", "tickwork_jobs", "tickwork_nodes", "tickwork_tags")
+#: The newest format's tables, indexes and triggers.
+PARTS = {
+    *TABLES,
+    "tickwork_history_job",
+    *(f"tickwork_jobs_{index}" for index in ("name", "due", "standing", "owned", "held")),
+    *(f"tickwork_jobs_{trigger}" for trigger in ("added", "retagged", "deleted")),
+}
 #: Checking a file reads all of it, and start-up must not grow with the number of jobs.
 _MOST_PAGES_CHECKED = 1000
 
@@ -100,23 +108,22 @@ def stored_format(sql: Statements, path: str) -> int:
         raise StoreError(
             f"{path} needs SQLite 3.37 or later, and this Python has {sqlite3.sqlite_version}"
         )
-    query = "SELECT lower(name) AS name FROM sqlite_master WHERE type IN ('table', 'view')"
-    tables = {name for (name,) in _select_utf8(sql, path, query)}.intersection(TABLES)
-    if not tables:
-        return 0
-    if "tickwork_format" not in tables:
-        raise StoreError(f"{path} is not a tickwork store: tickwork did not make its {min(tables)}")
-    version = read_version(sql, path)
-    if version == len(MIGRATIONS) and (missing := set(TABLES) - tables):
-        raise StoreError(f"{path} is damaged: it has no table {min(missing)}")
-    return version
-
-
-def _select_utf8(sql: Statements, path: str, query: str) -> list[list[str]]:
     sql.run("SELECT count(*) FROM sqlite_master").fetchone()  # the encoding is known after a read
     if sql.run("SELECT CAST('a' AS BLOB) AS sample").fetchone()[0] != b"a":
         raise StoreError(f"{path} is a UTF-16 database, and a tickwork store must be UTF-8")
-    return sql.select("name", query)
+    parts = _names(sql) & PARTS
+    if not parts:
+        return 0
+    if "tickwork_format" not in parts:
+        raise StoreError(f"{path} is not a tickwork store: tickwork did not make its {min(parts)}")
+    version = read_version(sql, path)
+    if version == len(MIGRATIONS) and parts != PARTS:
+        raise StoreError(f"{path} is damaged: it has lost {min(PARTS - parts)}; restore a backup")
+    return version
+
+
+def _names(sql: Statements) -> set[str]:
+    return {name for (name,) in sql.select("lower(name)", "SELECT name FROM sqlite_master")}
 
 
 def read_version(sql: Statements, path: str) -> int:
@@ -138,6 +145,15 @@ def check_pages(sql: Statements, path: str) -> None:
             WHERE type = 'table' AND name IN {TABLES} AND quick_check <> 'ok' LIMIT 1"""
         for (fault,) in sql.select("quick_check", query):
             raise StoreError(f"{path} is damaged ({fault.splitlines()[-1]}); restore a backup")
+
+
+def forget_statistics(sql: Statements) -> bool:
+    """Undo an application's ANALYZE of our tables. True if there was something to undo.
+
+    Figures from when the tables were small make SQLite scan them for ever, whatever a query says.
+    """
+    tables = _names(sql) & {"sqlite_stat1", "sqlite_stat4"}
+    return sum(sql.run(f"DELETE FROM {t} WHERE tbl IN {TABLES}").rowcount for t in tables) > 0
 
 
 def migrate(sql: Statements, path: str) -> None:

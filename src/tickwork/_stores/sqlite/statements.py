@@ -20,6 +20,8 @@ class Statements:
         cursor = connection.cursor()
         cursor.row_factory = None
         self.run = cursor.execute
+        #: Until this is called, its last statement keeps even a closed connection's file open.
+        self.close = cursor.close
 
     def select(self, columns: str, query: str, *values: object) -> list[Any]:
         """The `columns` of each row of `query`, in its order."""

@@ -12,13 +12,13 @@ from typing import Any
 
 from tickwork._errors import StoreError, StoreUnavailable
 from tickwork._stores.protocol import Listener, Store, T, Transaction
-from tickwork._stores.sql import driver_connection, driver_connection_async
 from tickwork._stores.sqlite import schema
-from tickwork._stores.sqlite.failures import explain, is_locked, missing, not_a_database
+from tickwork._stores.sqlite.failures import check_file, explain, is_locked
 from tickwork._stores.sqlite.joining import join
 from tickwork._stores.sqlite.presence import Presence
 from tickwork._stores.sqlite.statements import Statements
 from tickwork._stores.sqlite.transaction import SqliteTransaction
+from tickwork._stores.sqlite.wrappers import driver_connection, driver_connection_async, is_a
 from tickwork._time.clock import REAL_CLOCK, Clock
 
 #: Seconds that a call waits for another connection's lock.
@@ -58,10 +58,7 @@ class SqliteStore(Store):
             raise
 
     def _open(self, create: bool) -> None:
-        if not create and not os.path.exists(self._path):
-            raise missing(self.label)
-        if os.path.isfile(self._path) and os.path.getsize(self._path) == 1:
-            raise not_a_database(self.label)  # SQLite would take it for an empty file
+        check_file(self.label, create=create)
         sql = self._connect("rwc" if create else "rw")
         sql.run("BEGIN")
         version = schema.stored_format(sql, self.label)
@@ -87,8 +84,9 @@ class SqliteStore(Store):
                 check_same_thread=False,
                 cached_statements=256,
             )
+            self._sql = Statements(self._connection)
+            self._schema: object = None
             try:
-                self._sql = Statements(self._connection)
                 for setting in _SETTINGS:
                     self._sql.run(setting).fetchall()
             except BaseException:
@@ -100,6 +98,7 @@ class SqliteStore(Store):
         connection, self._connection = self._connection, None
         if connection is not None:
             with suppress(sqlite3.Error):
+                self._sql.close()
                 connection.close()
 
     def close(self) -> None:
@@ -126,9 +125,17 @@ class SqliteStore(Store):
         sql = self._connect("rw")
         sql.run("BEGIN IMMEDIATE" if write else "BEGIN")
         schema.read_version(sql, self.label)  # a newer tickwork may have migrated it
+        misled = write and self._schema_was_read(sql) and schema.forget_statistics(sql)
         result = work(SqliteTransaction(sql, self._presence, self._wall()))
         sql.run("COMMIT")
+        if misled:
+            self._disconnect()
         return result
+
+    def _schema_was_read(self, sql: Statements) -> bool:
+        """Whether the connection has read the schema, and so the statistics, since last asked."""
+        before, self._schema = self._schema, sql.run("PRAGMA schema_version").fetchone()
+        return bool(before != self._schema)
 
     def _check_identity(self) -> None:
         """SQLite would go on writing to a deleted file, and all of that would be lost."""
@@ -169,8 +176,7 @@ class SqliteStore(Store):
         self, connection: Any, work: Callable[[Transaction], T], clock: Clock
     ) -> T:
         driver = await driver_connection_async(connection)
-        aiosqlite = sys.modules.get("aiosqlite")
-        if aiosqlite is None or not isinstance(driver, aiosqlite.Connection):
+        if not is_a(driver, "aiosqlite", "Connection"):
             return join(driver, self.label, work, clock)
         # It has no public way to run a function on its thread.
         result: T = await driver._execute(join, driver._conn, self.label, work, clock)

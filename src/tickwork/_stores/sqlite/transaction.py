@@ -1,7 +1,4 @@
-"""The queries. A write transaction has the whole file to itself, so nothing locks rows.
-
-Each query names its index: statistics that the application gathers must not turn it into a scan.
-"""
+"""The queries. A write transaction has the whole file to itself, so nothing locks rows."""
 
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
@@ -9,7 +6,7 @@ from typing import Any
 
 from tickwork._jobs.row import COLUMNS, ENTRY_COLUMNS, STATE_COLUMNS, Entry, Node, Row
 from tickwork._stores.protocol import Selection
-from tickwork._stores.sql import name_range
+from tickwork._stores.sqlite.pages import page_query
 from tickwork._stores.sqlite.presence import Presence
 from tickwork._stores.sqlite.statements import Statements, to_json
 
@@ -89,27 +86,8 @@ class SqliteTransaction:
         return self._rows(_FRONT, lane, _FOREVER, limit)
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
-        low, high = name_range(selection)
-        name, source = "job.name", "tickwork_jobs AS job INDEXED BY tickwork_jobs_name"
-        if selection.owned:
-            source = "tickwork_jobs AS job INDEXED BY tickwork_jobs_owned"
-        elif selection.tag is not None:
-            name = "tagged.name"
-            source = f"tickwork_tags AS tagged CROSS JOIN {source} ON job.name = tagged.name"
-        elif selection.standing is not None:
-            source = "tickwork_jobs AS job INDEXED BY tickwork_jobs_standing"
-        if selection.owned and selection.tag is not None:
-            source += " CROSS JOIN tickwork_tags AS tagged ON tagged.name = job.name"
-        conditions = {
-            f"{name} >= ?": low,
-            f"{name} < ?": high,
-            "tagged.tag = ?": selection.tag,
-            "job.standing = ?": selection.standing,
-            "job.owner >= ?": "" if selection.owned else None,
-        }
-        given = {term: value for term, value in conditions.items() if value is not None}
-        query = f"SELECT job.* FROM {source} WHERE {' AND '.join(given)} ORDER BY {name} LIMIT ?"
-        return self._rows(query, *given.values(), limit)
+        query, values = page_query(selection)
+        return self._rows(query, *values, limit)
 
     def claims(self, node: str) -> dict[str, int]:
         query = "SELECT * FROM tickwork_jobs INDEXED BY tickwork_jobs_owned WHERE owner = ?"
