@@ -53,7 +53,7 @@ class Timer:
     def reset(self, delay: Duration) -> None:
         """Fire `delay` from now instead. A timer that has fired will fire again."""
         wheel = self._wheel
-        if get_ident() != wheel._thread or not wheel._loop_runs():
+        if get_ident() != wheel._thread or not wheel._loop.is_running():
             wheel._bind()
         if self._callback is None:
             raise RuntimeError("a cancelled timer cannot be reset; start a new one")
@@ -157,7 +157,7 @@ class Timeout:
         wheel = self._wheel
         if self._state != "new":
             raise RuntimeError("this timeout has been entered already; make a new one")
-        if get_ident() != wheel._thread or not wheel._loop_runs():
+        if get_ident() != wheel._thread or not wheel._loop.is_running():
             wheel._bind()
         task = self._task = current_task(wheel._loop)
         if task is None:

@@ -67,9 +67,8 @@ class TimerWheel:
         self._context = copy_context()
         self._closed = False
         self._loop: asyncio.AbstractEventLoop = _NO_LOOP
-        # These two tell that the caller is on the loop, at a quarter of get_running_loop's cost.
+        # With is_running, it tells that the caller is on the loop: get_running_loop is slower.
         self._thread: int | None = None  # None also once closed
-        self._loop_runs: Callable[[], bool] = bool
         self._clock = REAL_CLOCK
         self._monotonic = REAL_CLOCK.monotonic
         self._origin = 0  # tick 0, in the clock's microseconds
@@ -177,7 +176,6 @@ class TimerWheel:
             if loop is None:
                 raise WrongLoop("a timer wheel starts timers only inside a running event loop")
             self._loop = loop
-            self._loop_runs = loop.is_running
             self._done = loop.create_future()
             self._done.set_result(None)
             self._use_clock(current_clock(), 0)
@@ -206,7 +204,7 @@ class TimerWheel:
 
     def _start(self, timer: Any, delay: Any) -> None:
         """The hot path. It repeats the common case of `_file`, to save a call."""
-        if get_ident() != self._thread or not self._loop_runs():
+        if get_ident() != self._thread or not self._loop.is_running():
             self._bind()
         if type(delay) is not float:
             if type(delay) is not int or delay < 0 or delay > 1_000_000:
@@ -214,7 +212,8 @@ class TimerWheel:
             delay += 0.0  # the interpreter is quickest when it compares like with like
         if not (delay >= 0.0 and delay <= self._float_limit):
             return self._start_exactly(timer, delay)
-        deadline = (self._monotonic() + delay) * self._ticks_per_second - self._origin_ticks
+        monotonic = self._monotonic  # quicker than to call it as a method
+        deadline = (monotonic() + delay) * self._ticks_per_second - self._origin_ticks
         timer._deadline = deadline
         tick = ceil(deadline)
         if delay > _DISTANT:
