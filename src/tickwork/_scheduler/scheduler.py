@@ -27,7 +27,7 @@ from tickwork._scheduler.forecast import forecast
 from tickwork._scheduler.job import Job
 from tickwork._scheduler.manager import Manager, stand_ins
 from tickwork._scheduler.registry import Function, Registry, default_name
-from tickwork._scheduler.session import Session
+from tickwork._scheduler.session import Attachment, Session
 from tickwork._scheduler.settings import Settings
 from tickwork._schedules.base import BaseSchedule, Schedule
 from tickwork._schedules.custom import to_schedule
@@ -81,6 +81,7 @@ class Scheduler(Manager):
             for make_store in (store_maker(store), MemoryStore)
         )
         self._session: Session | None = None
+        self._attachments: list[Attachment] = []
 
     def __repr__(self) -> str:
         return f"<Scheduler on {self.store_label}>"
@@ -231,7 +232,7 @@ class Scheduler(Manager):
             context.run(stand_ins.set, dict.fromkeys(self._originals, self))
         self._session = session = context.run(Session, self._desks, self._settings)
         try:
-            await session.start()
+            await session.start(self._attachments)
         except BaseException:
             self._session = None
             raise

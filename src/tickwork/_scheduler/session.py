@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
 from tickwork._errors import StoreError
 from tickwork._jobs.records import Outcome
@@ -50,13 +50,17 @@ class Session:
             if handler is not None:
                 self.runtime.check_handler(handler)
 
-    async def start(self) -> None:
+    async def start(self, attachments: Iterable["Attachment"]) -> None:
         """If it raises, no job has run and nothing is left open."""
         try:
             await self._start()
+            for attachment in attachments:
+                await self._exits.enter_async_context(attachment(self))
         except BaseException:
             await self.stop()
             raise
+        for lookout in self._lookouts.values():
+            lookout.start()
 
     async def _start(self) -> None:
         self._exits.callback(self.wheel.close)
@@ -75,8 +79,6 @@ class Session:
             await self._join(desk, gateway)
         main, local = (lookout.engine for lookout in self._lookouts.values())
         main.sibling, local.sibling = local, main
-        for lookout in self._lookouts.values():
-            lookout.start()
 
     async def _join(self, desk: Desk, gateway: Gateway) -> None:
         worker = Worker(desk.registry, self._settings, self._slots)
@@ -159,6 +161,10 @@ class Session:
                 while not done():
                     self._progress.clear()
                     await self._progress.wait()
+
+
+#: Something that lasts from just before the first run until shutdown begins, such as telemetry.
+Attachment = Callable[[Session], AbstractAsyncContextManager[object]]
 
 
 def _cut_short(attempt: Attempt) -> None:
