@@ -16,7 +16,7 @@ from tickwork._jobs.options import Retry
 from tickwork._jobs.records import Failure, JobStatus, Outcome, RunRecord, State, StateChange
 from tickwork._running.run import Run
 from tickwork._running.scope import Scope
-from tickwork._running.stalled import Stalled
+from tickwork._running.stalled import Notification, Stalled
 from tickwork._running.switch import DeadManSwitch, run_forever
 from tickwork._scheduler.adding import JobSpec
 from tickwork._scheduler.blocking import BlockingJob, BlockingJobs
@@ -47,6 +47,7 @@ __all__ = [
     "JobError",
     "JobSpec",
     "JobStatus",
+    "Notification",
     "Outcome",
     "Retry",
     "Run",
