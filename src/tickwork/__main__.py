@@ -1,0 +1,6 @@
+"""`python -m tickwork`."""
+
+from tickwork.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="tickwork")

@@ -1,0 +1,80 @@
+"""Words and times for people, the same on the command line and in the dashboard."""
+
+import re
+from datetime import datetime, timedelta
+
+from tickwork import Outcome, RunRecord, State
+from tickwork._time.durations import MICROSECOND, format_roughly
+
+#: What an operator must look at, the worst first.
+TROUBLED_STATES = (State.UNRESPONSIVE, State.FAILED, State.ORPHANED)
+FAILURES = (Outcome.ERROR, Outcome.TIMEOUT, Outcome.STALLED, Outcome.LOST)
+
+#: How a state or an outcome is coloured. Those that are not here are left plain.
+TONES: dict[str, str] = {
+    **dict.fromkeys((*FAILURES, State.UNRESPONSIVE, State.FAILED), "bad"),
+    **dict.fromkeys((State.ORPHANED, State.PAUSED, State.STOPPED, Outcome.CANCELLED), "warn"),
+    State.RUNNING: "busy",
+    Outcome.OK: "good",
+}
+
+# Controls steer a terminal, direction marks reorder the text around them, and a lone surrogate
+# cannot be encoded.
+_UNSAFE = re.compile(
+    "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_PASSWORD = re.compile(r"(://[^/:\s]*:)\S*(@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    """Lines stay lines; whatever else could act instead of show is spelt out, as `\\x1b`."""
+    plain = text.replace("\r\n", "\n").expandtabs(4)
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], plain)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\s*\n\s*", " ", printable(text))
+
+
+def without_passwords(text: str) -> str:
+    """For messages that may quote a URL which was given in the wrong place."""
+    return _PASSWORD.sub(r"\1\3***\2", text)
+
+
+def span(length: timedelta) -> str:
+    micros = length // MICROSECOND
+    return "<1ms" if micros < 1000 else format_roughly(micros)
+
+
+def relative(moment: datetime | None, now: datetime) -> str:
+    """'in 5m30s', '2h ago' or 'now'; a dash for no time."""
+    if moment is None:
+        return "-"
+    length = abs(moment - now)
+    if length < timedelta(seconds=1):
+        return "now"
+    if length >= timedelta(minutes=10):
+        length -= length % timedelta(minutes=1)
+    return f"in {span(length)}" if moment > now else f"{span(length)} ago"
+
+
+def absolute(moment: datetime) -> str:
+    return moment.isoformat(" ", "seconds").replace("+00:00", " UTC")
+
+
+def outcome_of(run: RunRecord) -> str:
+    return f"{run.count:,} skipped" if run.outcome is Outcome.SKIPPED else run.outcome
+
+
+def duration_of(run: RunRecord) -> str:
+    return "-" if run.outcome is Outcome.SKIPPED else span(run.finished_at - run.started_at)
+
+
+def last_failure(runs: list[RunRecord]) -> RunRecord | None:
+    return next((run for run in runs if run.outcome in FAILURES), None)
+
+
+def headline(error: str | None, longest: int = 200) -> str:
+    """The line of an error's text that says what went wrong."""
+    line = one_line((error or "").strip().partition("\n")[0])
+    return line if len(line) <= longest else f"{line[: longest - 3]}..."

@@ -1,0 +1,54 @@
+"""The `tickwork` command."""
+
+from typing import Any
+
+import click
+
+from tickwork.cli.errors import one_line_errors
+from tickwork.cli.run import run_command
+from tickwork.cli.schema import schema_command
+from tickwork.cli.store import store_option
+
+__all__ = ["main"]
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with one_line_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with one_line_errors():
+            return super().invoke(ctx)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # by purpose, as below, and not by the alphabet
+
+
+@click.group(
+    "tickwork",
+    cls=_Commands,
+    commands=[
+        run_command,
+        schema_command,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="tickwork", message="tickwork %(version)s")
+@store_option
+def main() -> None:
+    """Run, watch and steer an application's jobs.
+
+    \b
+    Examples:
+      tickwork run app.jobs:scheduler
+      export TICKWORK_STORE=jobs.db
+      tickwork jobs --state failed
+      tickwork show newsletter
+
+    \b
+    Exit codes:
+      0  done                             3  no such job
+      1  unhealthy, or the run failed     4  the store cannot be used
+      2  bad arguments or application     5  the request could not be carried out
+    """
