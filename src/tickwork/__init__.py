@@ -14,6 +14,7 @@ from tickwork._errors import (
 )
 from tickwork._jobs.options import Retry
 from tickwork._jobs.records import Failure, JobStatus, Outcome, RunRecord, State, StateChange
+from tickwork._running.logs import JobLogFilter
 from tickwork._running.run import Run
 from tickwork._running.scope import Scope
 from tickwork._running.stalled import Notification, Stalled
@@ -24,6 +25,7 @@ from tickwork._scheduler.client import Client, connect
 from tickwork._scheduler.health import Health
 from tickwork._scheduler.job import Job
 from tickwork._scheduler.scheduler import Scheduler
+from tickwork._scheduler.systemd import notify_systemd
 from tickwork._schedules.base import Schedule
 from tickwork._schedules.codec import schedule_from_json
 from tickwork._schedules.cron import cron
@@ -45,6 +47,7 @@ __all__ = [
     "Health",
     "Job",
     "JobError",
+    "JobLogFilter",
     "JobSpec",
     "JobStatus",
     "Notification",
@@ -73,6 +76,7 @@ __all__ = [
     "continuously",
     "cron",
     "every",
+    "notify_systemd",
     "now",
     "rrule",
     "run_forever",
