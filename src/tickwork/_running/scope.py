@@ -146,7 +146,7 @@ class Scope:
             return providers.constants[key]
         provider = providers.factories.get(key)
         if provider is not None and provider.shared:
-            return await self._shared.get(provider)
+            return await self._shared.get(provider, self._lane)
         if self._owner is None and (key in (Run, DeadManSwitch) or provider):
             raise DependencyError(f"{name_of(key)} lasts for one run, and this scope is longer")
         if self._owner is not None and key in (Run, DeadManSwitch):

@@ -10,11 +10,13 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from tickwork._errors import DependencyError
+from tickwork._running.attempt import attempt_here
 from tickwork._running.factories import Provider
 from tickwork._running.leftovers import give_up_on
 from tickwork._running.parameters import name_of
 from tickwork._running.scope import Scope
 from tickwork._running.stacks import task_stack
+from tickwork._running.threads import Lane
 
 if TYPE_CHECKING:
     from tickwork._running.providers import Providers
@@ -30,8 +32,9 @@ class _Kept:
     error: BaseException | None = None
     waiters = 0
 
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, lane: Lane | None) -> None:
         self.provider = provider
+        self.lane = lane
         self.ready: asyncio.Future[None] = asyncio.Future()
         self.unwanted = asyncio.Event()
 
@@ -44,18 +47,22 @@ class Shared:
         self._alive: list[_Kept] = []  # each after those that it depends on
         self._closed = False
 
-    async def get(self, provider: Provider) -> Any:
+    async def get(self, provider: Provider, lane: Lane | None) -> Any:
+        """A thread job, which has a `lane`, must not block the loop with its factories either."""
         identity = self._identity(provider)
         kept = self._current.get(identity)
         if kept is None:
             if self._closed:
                 raise DependencyError(f"{name_of(provider.key)} was asked of a stopped scheduler")
-            kept = self._current[identity] = _Kept(provider)
+            kept = self._current[identity] = _Kept(provider, lane and lane.another())
+            context = self._context.copy()
+            if asker := attempt_here.get(None):  # the watchdog names it if the factory blocks
+                context.run(attempt_here.set, asker)
             self._alive.append(kept)
             kept.task = asyncio.create_task(
                 self._keep(identity, kept),
                 name=f"provide {name_of(provider.key)}",
-                context=self._context.copy(),
+                context=context,
             )
             kept.task.add_done_callback(lambda _: self._forget(identity, kept))
         if not kept.ready.done():
@@ -64,8 +71,9 @@ class Shared:
                 await asyncio.wait((kept.ready, kept.task), return_when=asyncio.FIRST_COMPLETED)
             finally:
                 kept.waiters -= 1
-                if not kept.waiters and not kept.ready.done():
-                    # A factory that hangs must not hang every later run too.
+                in_a_thread = kept.lane is not None and kept.lane.busy
+                if not (kept.waiters or kept.ready.done() or in_a_thread):
+                    # A factory that hangs, and can be stopped, must not hang later runs too.
                     self._withdraw(identity, kept)
                     kept.unwanted.set()
                     kept.task.cancel()
@@ -101,7 +109,7 @@ class Shared:
 
     async def _keep(self, identity: object, kept: _Kept) -> None:
         try:
-            async with Scope(self, None) as scope:
+            async with Scope(self, None, kept.lane) as scope:
                 kept.value = await scope._make(kept.provider)
                 if kept in self._alive:
                     self._alive.remove(kept)

@@ -52,7 +52,10 @@ class ThreadFuture(asyncio.Future[None]):
 
 def task_stack(task: asyncio.Task[Any]) -> Stack:
     """What `task` waits for, and what the tasks and threads that it waits for are doing."""
-    return _describe(task, {task}, 0)
+    try:
+        return _describe(task, {task}, 0)
+    except Exception as error:  # the work must be cancelled all the same
+        return Stack(f"  (its stack could not be read: {error!r})\n")
 
 
 def thread_stack(thread_id: int | None) -> Stack:
@@ -125,6 +128,9 @@ def _subtasks(task: asyncio.Task[Any], chain: list[FrameType]) -> list[asyncio.T
             kind = type(value).__name__
             if kind == "TaskGroup" and _host_of(value) is task:
                 found += getattr(value, "_tasks", ())
+            elif waits and isinstance(value, asyncio.Queue):  # as_completed, before Python 3.13
+                others = asyncio.all_tasks(task.get_loop())
+                found += (each for each in others if value in _held_by_callbacks(each, "done"))
             elif waits:
                 found += _tasks_behind(getattr(value, "_todo", value))
     return [child for child in dict.fromkeys(found) if not child.done()]

@@ -148,12 +148,12 @@ class Lane:
         self,
         submit: Callable[[Step], None],
         clock: Clock,
-        on_cancel: Callable[[], None],
+        on_cancel: Callable[[], None] | None,
         *,
         stay: bool,
     ) -> None:
         self._submit = submit
-        self._on_cancel: Callable[[], None] | None = on_cancel
+        self._on_cancel = on_cancel
         self._clock = clock
         self._stay = stay
         self._sequel: SimpleQueue[Step | None] | None = None
@@ -196,6 +196,10 @@ class Lane:
     def busy(self) -> bool:
         """Whether its thread has a call to finish. This needs no running loop."""
         return self._last_step is not None and self._last_step.call is not None
+
+    def another(self) -> "Lane":
+        """For calls that are to outlast this attempt."""
+        return Lane(self._submit, self._clock, None, stay=False)
 
     def renew_patience(self) -> None:
         """The thread has news to act on, so virtual time waits for it again."""
