@@ -46,6 +46,7 @@ class Lookout:
         joined = await gateway.transact(
             lambda transaction: membership.join(transaction, worker, declared, True), True
         )
+        worker.has_joined = True
         if joined.problems:
             raise joined.problems[0]
         self._note(joined.ledger)

@@ -14,7 +14,7 @@ from tickwork._jobs.row import ABANDONED, DELETED, UNRESPONSIVE, Node, Row
 from tickwork._scheduler.exchange import Exchange, Run
 from tickwork._scheduler.registry import Declaration
 from tickwork._scheduler.worker import Worker
-from tickwork._stores.protocol import Transaction
+from tickwork._stores.protocol import Selection, Transaction
 
 
 class Joined(NamedTuple):
@@ -32,7 +32,7 @@ def join(
     transaction: Transaction, worker: Worker, declared: Mapping[str, Declaration], starting: bool
 ) -> Joined:
     """Put the node in the store, with these declarations. It can be repeated, to add more."""
-    ledger = reap(transaction)
+    ledger = reap(transaction, thorough=not worker.has_joined)
     transaction.put_node(worker.node())
     now, existing = transaction.now, transaction.load(declared)
     fresh, changed, problems = list[Row](), list[Row](), list[Exception]()
@@ -81,11 +81,15 @@ def _first_row(name: str, declaration: Declaration, now: int) -> Row:
     return new_row(name, None, None, None, declared_lane(()), declaration.schedule, now)
 
 
-def reap(transaction: Transaction) -> Ledger:
+def reap(transaction: Transaction, *, thorough: bool = False) -> Ledger:
     """Forget the nodes that have died. Their runs are lost, and their definitions lapse."""
     transaction.lock_nodes()
     ledger, nodes = Ledger(transaction.now, "", 0), transaction.nodes()
     dead = [node for node in nodes if not node.alive]
+    if thorough:  # a partial restore can leave claims whose node is not on record at all
+        owners = {row.owner for row in transaction.page(Selection(owned=True), 100_000)}
+        strangers = owners - {node.id for node in nodes}
+        dead += (Node(owner, "unknown", "{}", False) for owner in strangers if owner is not None)
     for node in dead:
         transaction.drop_node(node.id)
         _take_claims(transaction, node, ledger, started=True)

@@ -71,17 +71,11 @@ class Scheduler(Manager):
         )
         self._handlers = check_handler("on_error", on_error), check_handler("on_state", on_state)
         self._originals: tuple[Scheduler, ...] = ()
-        self._set_up(store, Providers())
-
-    def _set_up(self, store: StoreLocation, providers: Providers) -> None:
-        self._providers = providers
-        providers.constant(Scheduler, self)
-        self._desks = tuple(
-            Desk(make_store, Registry(providers, *self._handlers))
-            for make_store in (store_maker(store), MemoryStore)
-        )
+        self._providers = Providers()
         self._session: Session | None = None
         self._attachments: list[Attachment] = []
+        self._desks = ()
+        self.use_store(store)
 
     def __repr__(self) -> str:
         return f"<Scheduler on {self.store_label}>"
@@ -213,19 +207,34 @@ class Scheduler(Manager):
         """An unstarted scheduler with the same jobs, tasks and providers, on another store."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        twin._originals = (*self._originals, self)
-        twin._set_up(store, self._providers.copy())
-        for desk, copied in zip(self._desks, twin._desks, strict=True):
-            for name, (work, schedule) in desk.registry.declared.items():
-                copied.declare(name, work, schedule)
-            for name, (work, max_running) in desk.registry.tasks.items():
-                copied.add_task(name, work, max_running)
+        twin._originals, twin._session, twin._attachments = (*self._originals, self), None, []
+        twin._providers = self._providers.copy()
+        twin.use_store(store)
         return twin
+
+    def use_store(self, store: StoreLocation) -> None:
+        """Change the store before the start, for settings that are read after import."""
+        if self._is_running():
+            raise JobError("the store of a running scheduler cannot be changed")
+        self._providers.constant(Scheduler, self)
+        desks = tuple(
+            Desk(make_store, Registry(self._providers, *self._handlers))
+            for make_store in (store_maker(store), MemoryStore)
+        )
+        for old, new in zip(self._desks, desks, strict=False):
+            for name, (work, schedule) in old.registry.declared.items():
+                new.declare(name, work, schedule)
+            for name, (work, max_running) in old.registry.tasks.items():
+                new.add_task(name, work, max_running)
+        self._desks = desks
+
+    def _is_running(self) -> bool:
+        return self._session is not None and self._session.pid == getpid()
 
     # Running
 
     async def __aenter__(self) -> Self:
-        if self._session is not None and self._session.pid == getpid():
+        if self._is_running():
             raise JobError("this scheduler is already running; start it once, or use its copy()")
         context = copy_context()
         if self._originals:

@@ -22,7 +22,7 @@ def store_maker(location: StoreLocation) -> Callable[[], Store]:
     if location is None:
         return MemoryStore
     if not isinstance(location, str | os.PathLike):
-        raise TypeError(f"a store cannot be a {type(location).__name__}; {_KINDS}")
+        raise TypeError(f"a store cannot be of type {type(location).__name__}; {_KINDS}")
     path = os.fspath(location).strip()
     if url := re.match(r"(\w+)(?:\+\w+)?:(?=//)(.*)", path, re.DOTALL):
         scheme, rest = url[1].lower(), url[2]

@@ -1,0 +1,179 @@
+"""`run()`, `background()` and other loops, on the real clock."""
+
+import asyncio
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+import uvloop
+
+from tickwork import DependencyError, JobError, JobSpec, Run, Scheduler, after, connect, every, now
+from tickwork._time.clock import REAL_CLOCK
+
+APPLICATION = """
+import asyncio, sys, time
+from tickwork import Scheduler, after
+
+scheduler = Scheduler(shutdown_grace=sys.argv[1])
+
+async def polite():
+    try:
+        print("started", flush=True)
+        await asyncio.sleep(float(sys.argv[3]))
+        print("finished")
+    finally:
+        print("cleaned up")
+
+async def stubborn():
+    print("started", flush=True)
+    while True:
+        try:
+            await asyncio.sleep(1000)
+        except asyncio.CancelledError:
+            pass
+
+def blocked():
+    print("started", flush=True)
+    time.sleep(1000)
+
+scheduler.declare(globals()[sys.argv[2]], after(0), cancel_grace="200ms")
+scheduler.run()
+print("returned")
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "signals", "said"),
+    [
+        ("1h polite 0.3", [signal.SIGTERM], "finished cleaned up returned"),
+        ("100ms polite 1000", [signal.SIGINT], "cleaned up returned"),
+        ("1h polite 1000", [signal.SIGINT, signal.SIGTERM], "cleaned up returned"),
+        ("100ms stubborn", [signal.SIGTERM], "returned"),
+        ("100ms blocked", [signal.SIGTERM], "returned"),
+    ],
+)
+def test_run_ends_on_a_signal(arguments, signals, said):
+    command = [sys.executable, "-c", APPLICATION, *arguments.split()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "started\n"
+            for number in signals:
+                process.send_signal(number)
+            assert process.wait(60) == 0
+            assert process.stdout.read().split() == said.split()
+        finally:
+            process.kill()
+
+
+def test_run_for_a_while_puts_the_signal_handlers_back():
+    scheduler, runs, handler = Scheduler(), [], signal.getsignal(signal.SIGTERM)
+    scheduler.declare(lambda: runs.append(1), every("1h"), name="job", run_on_start=True)
+    scheduler.run("200ms")
+    scheduler.run("200ms")
+    assert (runs, signal.getsignal(signal.SIGTERM)) == ([1, 1], handler)
+
+
+def test_background_gives_blocking_calls_and_leaves_no_thread(location):
+    scheduler, heard, threads = Scheduler(location), queue.Queue(), set(threading.enumerate())
+
+    @scheduler.task(name="say")
+    def say(word: str):
+        heard.put(word)
+
+    with scheduler.background() as jobs:
+        jobs.add(say, after("10ms"), kwargs={"word": "soon"})
+        assert heard.get(timeout=30) == "soon"
+        (job,) = jobs.add_many([JobSpec(say, every("1h"), name="hourly", kwargs={"word": "now"})])
+        job.pause()
+        assert jobs["hourly"].run_now().outcome == "ok"
+        assert [each.name for each in jobs.jobs(state="paused")] == ["hourly"]
+        assert jobs.health().ok
+
+        scheduler.declare(lambda: heard.put("late"), after(0), name="from another thread")
+        assert [heard.get(timeout=30) for _ in range(2)] == ["now", "late"]
+        asyncio.run(scheduler.add(say, after(0), kwargs={"word": "from another loop"}))
+        assert heard.get(timeout=30) == "from another loop"
+    assert set(threading.enumerate()) == threads
+    with pytest.raises(JobError, match="not running"):
+        job.status()
+
+
+def test_a_client_blocks_in_the_same_way(shared_location):
+    with connect(shared_location).background() as jobs:
+        jobs.add("elsewhere", after("1h"), name="job")
+        assert jobs["job"].status().state == "orphaned"
+        assert jobs.health().problems == ("No scheduler is running on the store.",)
+
+
+def test_background_raises_what_keeps_it_from_starting():
+    def needy(missing: queue.Queue): ...
+
+    scheduler = Scheduler()
+    scheduler.declare(needy, every("1s"))
+    with pytest.raises(DependencyError, match="Queue"):
+        scheduler.background().__enter__()
+
+
+def test_a_blocking_call_on_the_loop_is_an_error_and_no_deadlock():
+    scheduler = Scheduler()
+
+    async def careless():
+        jobs.jobs()
+
+    with scheduler.background() as jobs:
+        scheduler.declare(careless, every("1h"), name="careless")
+        assert jobs["careless"].run_now().error.startswith("WrongLoop")
+
+
+def test_health_tells_of_a_blocked_loop(monkeypatch):
+    monkeypatch.setattr("tickwork._scheduler.manager._HEALTH_SECONDS", 0.1)
+    scheduler, blocking, release = Scheduler(), threading.Event(), threading.Event()
+
+    @scheduler.job(after(0))
+    async def block():
+        blocking.set()
+        release.wait(30)
+
+    with scheduler.background() as jobs:
+        blocking.wait(30)
+        health = jobs.health()
+        release.set()
+    assert (health.ok, health.ticking, health.store_answers) == (False, False, True)
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_runs_are_never_early_on_a_real_loop(run):
+
+    async def main():
+        scheduler, lateness, enough = Scheduler(), [], asyncio.Event()
+
+        @scheduler.job(every("3300us"))
+        async def tick(run: Run):
+            lateness.append((now() - run.scheduled_for).total_seconds())
+            if len(lateness) == 50:
+                enough.set()
+
+        async with scheduler:
+            await enough.wait()
+        return lateness
+
+    assert min(run(main())) >= 0
+
+
+async def test_a_jump_of_the_real_wall_clock_is_noticed(monkeypatch):
+    jumped, ran = 0, asyncio.Event()
+    monkeypatch.setattr(REAL_CLOCK, "wall", lambda: time.time_ns() // 1000 + jumped, raising=False)
+    scheduler = Scheduler()
+
+    @scheduler.job(after("1h"))
+    async def later():
+        ran.set()
+
+    async with scheduler, asyncio.timeout(30):
+        await asyncio.sleep(0)
+        jumped = 3600 * 10**6
+        assert await ran.wait()
