@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from tickwork.cli.errors import one_line_errors
+from tickwork.cli.preview import forecast_command, next_command
 from tickwork.cli.run import run_command
 from tickwork.cli.schema import schema_command
 from tickwork.cli.store import store_option
@@ -30,6 +31,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         run_command,
+        next_command,
+        forecast_command,
         schema_command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
