@@ -112,6 +112,13 @@ async def bare_tasks(batches=20):
     return micros_each(began, batches * BATCH)
 
 
+async def to_thread(batches=3):
+    began = time.process_time()
+    for _ in range(batches):
+        await asyncio.gather(*(asyncio.to_thread(in_a_thread) for _ in range(BATCH)))
+    return micros_each(began, batches * BATCH)
+
+
 async def nothing():
     pass
 
@@ -141,20 +148,17 @@ def results():
     yield Result("`switch.notify`", peer, best, alone, "µs", 10)
     yield Result("`run.notify`", peer, best, in_a_job, "µs", 10)
 
-    task, plain, *others = take_turns(
+    pooled, threaded, task, plain, *others = take_turns(
+        lambda: asyncio.run(to_thread()),
+        lambda: asyncio.run(attempts(in_a_thread, batches=3)),
         lambda: asyncio.run(bare_tasks()),
         lambda: asyncio.run(attempts(nothing)),
         lambda: asyncio.run(attempts(nothing, timeout=60)),
         lambda: asyncio.run(attempts(watched, stall_timeout=60)),
         lambda: asyncio.run(attempts(injected)),
-        lambda: asyncio.run(attempts(in_a_thread, batches=3)),
     )
     yield Result("an attempt at a plain job", "a bare task", task, plain, "µs", 1.5, at_most=True)
-    extras = (
-        "with `timeout`",
-        "with `stall_timeout` and `Run`",
-        "with a dependency",
-        "in a thread",
-    )
+    yield Result("an attempt in a thread", "`asyncio.to_thread`", pooled, threaded, "µs")
+    extras = ("with `timeout`", "with `stall_timeout` and `Run`", "with a dependency")
     for extra, figure in zip(extras, others, strict=True):
         yield Result(f"an attempt {extra}", "", None, figure, "µs")

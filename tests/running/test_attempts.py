@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from unittest.mock import AsyncMock, MagicMock, Mock
 
 import pytest
 
@@ -218,6 +219,14 @@ async def test_each_run_has_a_fresh_copy_of_the_starting_context(clock, plain):
     assert seen == ["at start"] * 3
 
 
+@pytest.mark.parametrize("kind", [Mock, MagicMock, AsyncMock])
+async def test_mocks_can_be_jobs_and_handlers(clock, kind):
+    job, handler = kind(), kind()
+    assert (await run_once(job, on_state=handler)).outcome == "ok"
+    job.assert_called_once_with()
+    assert handler.call_args.args[0].name == "job"
+
+
 def generator():
     yield
 
@@ -383,7 +392,7 @@ async def test_an_observer_surrounds_the_job_and_cannot_harm_it(bench, clock):
     assert (attempt.claim.outcome, bench.calls) == ("timeout", ["ended"])
 
 
-async def test_a_plain_job_pays_for_nothing(bench, clock, monkeypatch):
+async def test_a_plain_job_pays_for_nothing(bench, clock):
     async def job():
         pass
 

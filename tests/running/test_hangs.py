@@ -239,7 +239,7 @@ def test_a_job_that_blocks_the_loop_is_named_while_it_blocks(caplog, run):
         await asyncio.gather(subtask())
 
     assert run(run_once(job)).outcome == "ok"
-    (report,) = caplog.records
+    (report,) = [each for each in caplog.records if each.name == "tickwork"]
     assert report.job == "job" and "job 'job' has blocked" in report.message
     assert "in block_until_reported" in report.message and "run_forever" not in report.message
 

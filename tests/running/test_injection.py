@@ -97,7 +97,25 @@ async def test_what_a_factory_makes_is_closed_and_what_it_lends_is_not():
     def cached():
         return Client()
 
+    async def async_lender():
+        return shared
+
+    def lazy():
+        if not hasattr(lazy, "client"):
+            lazy.client = Client()
+        return lazy.client
+
+    def configured():
+        client = Client()
+        client.retries = 3
+        return client
+
     for factory, expected in [
+        (configured, "closed"),
+        (lambda: Client(**{}), "closed"),  # noqa: PIE804
+        (async_lender, "new"),
+        (lazy, "new"),
+        (lambda: dict(main=shared)["main"], "new"),  # noqa: C408
         (Client, "closed"),
         (lambda: Client(), "closed"),
         (lambda: shared, "new"),

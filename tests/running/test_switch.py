@@ -8,6 +8,7 @@ import time
 import weakref
 from contextlib import suppress
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 import uvloop
@@ -318,7 +319,7 @@ async def test_run_forever_backs_off_after_stalls_and_not_after_success(clock, c
 
     task = asyncio.create_task(run_forever(worker, timeout="10s"))
     await clock.advance(290)
-    gaps = [later - earlier for earlier, later in zip(starts, starts[1:], strict=False)]  # noqa: RUF007
+    gaps = [later - earlier for earlier, later in pairwise(starts)]
     assert gaps == [11, 12, 14, 18, 26, 42, 70, 70, 3, 11, 12]
     assert "worker stalled, and starts again in 1s: no progress for 10s" in caplog.text
     task.cancel()

@@ -104,7 +104,7 @@ class Attempt:
             else:
                 await self.work.function()
         except BaseException as error:
-            if isinstance(error, GeneratorExit) and asyncio._get_running_loop() is None:
+            if asyncio._get_running_loop() is not self.runtime.loop:
                 raise  # the loop has gone, and the task is being freed
             self._end(error)
             if isinstance(error, KeyboardInterrupt):

@@ -9,6 +9,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from itertools import pairwise
 from types import FunctionType
 from typing import Annotated, Any, get_args, get_origin
 
@@ -30,6 +31,8 @@ _GENERATORS = (
 )
 # Their context managers are no resources: entering a lock would take it.
 _NEVER_ENTERED = {"_thread", "threading", "asyncio.locks", "pathlib", "unittest.mock"}
+_CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
+_LOADS_FROM_OUTSIDE = {"LOAD_GLOBAL", "LOAD_ATTR", "BINARY_SUBSCR"}
 
 
 class Provider:
@@ -71,17 +74,25 @@ def _rebuild(key: Any, factory: Function, shared: bool) -> Provider:
 
 
 def _only_lends(factory: Function) -> bool:
-    """`lambda: client` calls nothing, so it makes nothing: closing that would break its owner.
+    """Closing the result of `lambda: app.client` would break the application.
 
-    The same goes for a function that keeps what it made, in a cache or a global variable.
+    A factory lends if it is cached, calls nothing, or returns what is kept outside itself.
     """
     if hasattr(factory, "cache_info"):
         return True
     function = getattr(factory, "__func__", factory)
     if type(function) is not FunctionType:
         return False
-    operations = {each.opname for each in dis.get_instructions(function)}
-    return "STORE_GLOBAL" in operations or not any(name.startswith("CALL") for name in operations)
+    steps = list(dis.get_instructions(function))
+    if not any(step.opname in _CALLS for step in steps):
+        return True
+    return any(
+        step.opname in _LOADS_FROM_OUTSIDE
+        or (step.opname == "BINARY_OP" and step.argrepr == "[]")
+        or (step.opname == "LOAD_DEREF" and step.argval in function.__code__.co_freevars)
+        for step, following in pairwise(steps)
+        if following.opname == "RETURN_VALUE"
+    )
 
 
 def returned_type(factory: Function) -> Any:

@@ -99,7 +99,7 @@ class Child:
             setup = json.dumps([list(map(str, sys.path)), sys.argv, descriptors])
             child = stack.enter_context(
                 subprocess.Popen(
-                    [sys.executable, *_interpreter_flags(), "-c", _CHILD, setup],
+                    [sys.executable, *_interpreter_flags(), "-P", "-c", _CHILD, setup],
                     stdin=subprocess.DEVNULL,
                     pass_fds=descriptors,
                     process_group=guard.pid,

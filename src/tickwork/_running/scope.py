@@ -73,7 +73,7 @@ class Scope:
         traceback: TracebackType | None,
     ) -> None:
         """Unlike an exit stack, it lets no manager hide the failure from the others or the run."""
-        if kind is GeneratorExit:  # the loop has gone
+        if asyncio._get_running_loop() is not self._shared.loop:  # its task is being freed
             return
         failure = None
         try:

@@ -42,6 +42,7 @@ class _Kept:
 class Shared:
     def __init__(self, providers: "Providers", context: Context) -> None:
         self.providers = providers
+        self.loop = asyncio.get_running_loop()
         self._context = context
         self._current: dict[object, _Kept] = {}
         self._alive: list[_Kept] = []  # each after those that it depends on

@@ -270,5 +270,5 @@ async def run_forever(
             log.warning("%s stalled, and starts again in %s: %s", name, wait, stall)
         if caller.cancelling() > cancelling:
             raise asyncio.CancelledError
-        if stalls:
-            await asyncio.sleep(doubled(SECOND, stalls, MINUTE) / SECOND)
+        # Also without a wait: an eager task may have ended without giving the loop a turn.
+        await asyncio.sleep(doubled(SECOND, stalls, MINUTE) / SECOND if stalls else 0)

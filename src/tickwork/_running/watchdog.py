@@ -57,8 +57,9 @@ class Watchdog:
             thread_stack(self._loop_thread).text.rstrip(),
         )
         # One report for one block; another job may take the loop before it has answered.
-        while asyncio.current_task(self._loop) is task and not self._answered.wait(_GLANCE_SECONDS):
-            pass
+        while asyncio.current_task(self._loop) is task and not self._answered.is_set():
+            if self._stopped.wait(_GLANCE_SECONDS):
+                return
 
 
 def _attempt_of(task: asyncio.Task[Any]) -> Attempt | None:
