@@ -4,6 +4,7 @@
     tables       the format, and how it is created
     transaction  the protocol's operations, as SQL
     literals     values as SQL text
+    outbox       when statements are sent
     settings     time limits and planner settings
     failures     what the server's errors mean
     wire         one connection, with a time limit on everything

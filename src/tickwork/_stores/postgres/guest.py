@@ -17,6 +17,7 @@ from tickwork._stores.postgres import settings, tables
 from tickwork._stores.postgres.address import Address
 from tickwork._stores.postgres.failures import refusal
 from tickwork._stores.postgres.literals import literal
+from tickwork._stores.postgres.outbox import Outbox, Reply
 from tickwork._stores.postgres.transaction import NOW, PostgresTransaction
 from tickwork._stores.protocol import T, Transaction
 from tickwork._time.clock import Clock
@@ -115,6 +116,9 @@ class Visit(Generic[T]):
             except Exception as error:
                 raise self._explained(error) from error
 
+        def send(statements: Sequence[str]) -> Reply:
+            return run(statements).copy
+
         undo, end = ["ROLLBACK TO tickwork", "RELEASE tickwork"], ["RELEASE tickwork"]
         if _commits_each_statement(driver):
             undo, end = ["ROLLBACK"], ["COMMIT"]
@@ -130,7 +134,7 @@ class Visit(Generic[T]):
             run([settings.set_local(ours)])
             self._check_format(run)
             now = self._clock.wall() if self._clock.virtual else now
-            transaction = PostgresTransaction(run, self._address.schema, now, write=True)
+            transaction = PostgresTransaction(Outbox(send), self._address.schema, now, write=True)
             result = self._work(transaction)
             transaction.finish(settings.set_local(dict(zip(ours, theirs, strict=True))))
             if self._cancelled:

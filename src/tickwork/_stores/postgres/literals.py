@@ -5,10 +5,22 @@ server then never holds locks while it waits for the rest of what a frozen node 
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_OTHER_ESCAPE = re.compile(r"\\[bfnrtu]")
+
+#: The columns' types. Those that are not here hold whole numbers.
+_KINDS = dict.fromkeys(("name", "task", "kwargs", "tags", "schedule", "holders", "lane"), "text")
+_KINDS |= dict.fromkeys(("standing", "owner", "last_outcome", "detail", "problem"), "text")
+_KINDS |= dict.fromkeys(("job", "tag", "outcome", "error", "node"), "text") | {"place": "tid"}
+#: What goes into one statement, so that each ends well within the time limit.
+_MOST_ROWS = 500
+_MOST_TEXT = 16_000_000
+
+Item = TypeVar("Item")
 
 
 def literal(value: str | int | None) -> str:
@@ -28,21 +40,35 @@ def literal(value: str | int | None) -> str:
 def array(values: Sequence[Any], kind: str = "text") -> str:
     # JSON is fast to make, and is array syntax too unless it has escapes other than \" and \\.
     items = _to_json(values)[1:-1]
-    if "\\" in items and "\\" in items.replace("\\\\", "").replace('\\"', ""):
+    if "\\" in items and _OTHER_ESCAPE.search(items):
         items = ",".join(
-            "NULL"
-            if each is None
-            else '"{}"'.format(each.replace("\\", "\\\\").replace('"', '\\"'))
+            "NULL" if each is None else '"' + each.replace("\\", "\\\\").replace('"', '\\"') + '"'
             for each in values
         )
     return f"{literal('{' + items + '}')}::{kind}[]"
 
 
-def relation(kinds: Mapping[str, str], columns: Iterable[Sequence[Any]]) -> str:
-    """A SELECT that yields the rows in order. Most columns have one value, which is sent once."""
-    return "SELECT " + ",".join(
-        f"{literal(values[0])}::{kind} AS {name}"
-        if place and values.count(values[0]) == len(values)
-        else f"unnest({array(values, kind)}) AS {name}"
-        for place, ((name, kind), values) in enumerate(zip(kinds.items(), columns, strict=True))
-    )
+def parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _MOST_ROWS] for start in range(0, len(items), _MOST_ROWS))
+
+
+def relations(columns: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    """SELECTs that yield the rows, in order; more than one only if the text is very long."""
+    items, count = list[str](), len(next(iter(columns.values())))
+    for name, values in columns.items():
+        kind = _KINDS.get(name, "bigint")
+        # Most columns have one value, which is sent once. The first sets the number of rows.
+        if items and values[0] == values[-1] and values.count(values[0]) == count:
+            items.append(f"{literal(values[0])}::{kind} AS {name}")
+        else:
+            items.append(f"unnest({array(values, kind)}) AS {name}")
+    if count == 1 or sum(map(len, items)) <= _MOST_TEXT:
+        yield f"SELECT {','.join(items)}"
+    else:
+        for half in (slice(count // 2), slice(count // 2, None)):
+            yield from relations({name: values[half] for name, values in columns.items()})
+
+
+def relations_of(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
+    for part in parts(rows):
+        yield from relations(dict(zip(names, zip(*part, strict=True), strict=True)))

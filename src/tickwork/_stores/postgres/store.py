@@ -12,6 +12,7 @@ from tickwork._stores.postgres.address import Address
 from tickwork._stores.postgres.failures import Collided, Disconnected
 from tickwork._stores.postgres.lease import Lease
 from tickwork._stores.postgres.literals import literal
+from tickwork._stores.postgres.outbox import Outbox, Reply
 from tickwork._stores.postgres.transaction import LOCK_SPACE, NOW, PostgresTransaction
 from tickwork._stores.postgres.wire import Wire
 from tickwork._stores.protocol import Listener, Store, T, Transaction
@@ -19,6 +20,8 @@ from tickwork._time.clock import REAL_CLOCK, Clock
 
 #: Microseconds. No call is still asking about its commit after this long.
 _RECEIPT_LIFE = 24 * 3600 * 10**6
+_READING_LIFE = 100_000
+_QUICK_READING = 2000
 
 
 class PostgresStore(Store):
@@ -31,6 +34,8 @@ class PostgresStore(Store):
         self._wire = Wire(address)
         self._lease: Lease | None = None
         self._clock: Clock | None = None
+        #: The database's time, and when it was asked for and answered by our own clock.
+        self._reading = (0, 0, _QUICK_READING)
         self._become_writer()
 
     def _become_writer(self) -> None:
@@ -40,9 +45,12 @@ class PostgresStore(Store):
         limits = settings.waits(self._address.call_timeout) | settings.absences(absence)
         self._settings = settings.set_local(settings.COMMON | limits)
 
-    def _run(self, statements: Sequence[str]) -> list[Any]:
+    def _send(self, statements: Sequence[str]) -> Reply:
         # The server's own limit comes first, and says more.
-        return self._wire.run(statements, self._address.call_timeout * 1.2)
+        return self._wire.send(statements, self._address.call_timeout * 1.2)
+
+    def _run(self, statements: Sequence[str]) -> list[Any]:
+        return self._send(statements)()
 
     def open(self, clock: Clock, *, create: bool) -> None:
         self._become_writer()
@@ -127,13 +135,17 @@ class PostgresStore(Store):
         unconfirmed: list[tuple[T, PostgresTransaction, float]] = []
 
         def attempt() -> tuple[T, PostgresTransaction, float]:
-            begun = self._run(self._beginning(write))
-            if not begun:
-                self._run(["ROLLBACK"])
-                return unconfirmed[0]
-            unconfirmed.clear()
-            now = clock.wall() if clock.virtual else begun[0][0]
-            transaction = PostgresTransaction(self._run, self._address.schema, now, write=write)
+            outbox = Outbox(self._send, self._beginning(write))
+            now = clock.wall() if clock.virtual else self._recent_time()
+            if now is None or unconfirmed:
+                asked_at = REAL_CLOCK.monotonic_micros()
+                if not (begun := outbox.read()):
+                    self._run(["ROLLBACK"])
+                    return unconfirmed[0]
+                unconfirmed.clear()
+                self._reading = (begun[0][0], asked_at, REAL_CLOCK.monotonic_micros())
+                now = clock.wall() if clock.virtual else begun[0][0]
+            transaction = PostgresTransaction(outbox, self._address.schema, now, write=write)
             transaction.writer = self._writer
             if lease:
                 transaction.lease, transaction.may_judge = lease.length, lease.steady()
@@ -157,6 +169,16 @@ class PostgresStore(Store):
         if lease and lease.node in transaction.attendance:
             lease.settle(sent_at if transaction.attendance[lease.node] else None)
         return result
+
+    def _recent_time(self) -> int | None:
+        """The database's time, from a fresh reading if there is one, which saves a round trip.
+
+        It is never ahead, and is behind by no more than that reading's round trip.
+        """
+        time, asked_at, answered_at = self._reading
+        now = REAL_CLOCK.monotonic_micros()
+        fresh = now - answered_at < _READING_LIFE and answered_at - asked_at < _QUICK_READING
+        return time + now - answered_at if fresh else None
 
     def _beginning(self, write: bool) -> list[str]:
         """Statements that yield the time, or no row if this very call has committed already.

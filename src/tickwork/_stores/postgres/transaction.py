@@ -1,69 +1,42 @@
-"""The protocol's operations as SQL. Writes wait, and travel with the next read or the commit.
+"""The protocol's operations as SQL.
 
 Statistics mislead on tables that churn as these do, so each statement leaves the planner only one
 sensible plan: see `settings`, and the updates by `ctid`, the address of a locked row.
 """
 
-import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
+from tickwork._jobs.limits import read_tags
 from tickwork._jobs.row import COLUMNS, ENTRY_COLUMNS, STATE_COLUMNS, Entry, Node, Row
-from tickwork._stores.postgres.literals import array, literal, relation
+from tickwork._stores.postgres.literals import array, literal, parts, relations, relations_of
+from tickwork._stores.postgres.outbox import Outbox
 from tickwork._stores.postgres.tables import channel, table_prefix
 from tickwork._stores.protocol import Selection
 from tickwork._stores.sql import name_range
-
-Item = TypeVar("Item")
-#: Runs statements in order, and returns the rows of the last.
-Run = Callable[[Sequence[str]], list[Any]]
 
 NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 #: Advisory locks share one space with the application's. This is "tick" in ASCII.
 LOCK_SPACE = 0x7469636B
 
-_TEXT = {"name", "task", "kwargs", "tags", "schedule", "holders", "lane", "standing", "owner"}
-_TEXT |= {"last_outcome", "detail", "problem", "job", "outcome", "error", "node"}
 _ROW = ",".join(COLUMNS)
 _ENTRY = ",".join(ENTRY_COLUMNS)
-#: What goes into one statement, so that each ends well within the time limit.
-_MOST_ROWS = 5000
-_MOST_TEXT = 16_000_000
-
-
-def _kinds(columns: Sequence[str]) -> dict[str, str]:
-    return {column: "text" if column in _TEXT else "bigint" for column in columns}
-
-
-def _parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + _MOST_ROWS] for start in range(0, len(items), _MOST_ROWS))
-
-
-def _relations(kinds: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
-    for part in _parts(rows):
-        text = relation(kinds, zip(*part, strict=True))
-        if len(text) <= _MOST_TEXT or len(part) == 1:
-            yield text
-        else:
-            step = max(1, len(part) * _MOST_TEXT // len(text) // 2)
-            for start in range(0, len(part), step):
-                yield from _relations(kinds, part[start : start + step])
+_GETTERS = {column: attrgetter(column) for column in COLUMNS}
+_TAGS = COLUMNS.index("tags")
 
 
 class PostgresTransaction:
-    def __init__(self, run: Run, schema: str | None, now: int, *, write: bool) -> None:
+    def __init__(self, outbox: Outbox, schema: str | None, now: int, *, write: bool) -> None:
         self.now = now
-        self._run = run
+        self._outbox, self._read, self._write = outbox, outbox.read, outbox.write
         self._schema = schema
         self._prefix = prefix = table_prefix(schema)
         self._jobs, self._history = f"{prefix}jobs", f"{prefix}history"
         self._tags, self._nodes = f"{prefix}tags", f"{prefix}nodes"
         self._locking = "FOR UPDATE" if write else ""
-        self._waiting: list[str] = []
-        self._waiting_text = 0
-        #: Where the rows are that were locked and have not been written since.
-        self._places: dict[str, str] = {}
+        #: The stored values, and then the address, of rows that were read and not yet written.
+        self._stored: dict[str, tuple[Any, ...]] = {}
         #: The moment at which leases are judged, once `lock_nodes` has fixed it.
         self._judged_at = NOW
         #: Set by the store: the attending node's lease, whether others' can be judged just now,
@@ -74,19 +47,9 @@ class PostgresTransaction:
         #: Read by the store: the nodes that were put (True) or dropped (False).
         self.attendance: dict[str, bool] = {}
 
-    def _write(self, statement: str) -> None:
-        if self._waiting_text > _MOST_TEXT // 100:
-            self._read()
-        self._waiting.append(statement)
-        self._waiting_text += len(statement)
-
-    def _read(self, *statements: str) -> list[Any]:
-        waiting, self._waiting, self._waiting_text = self._waiting, [], 0
-        return self._run([*waiting, *statements])
-
     def _lock(self, query: str) -> list[Row]:
         found = self._read(query)
-        self._places.update([(each[0], each[-1]) for each in found])
+        self._stored.update({each[0]: each for each in found})
         return [Row(*each[:-1]) for each in found]
 
     def finish(self, last: str) -> None:
@@ -102,7 +65,7 @@ class PostgresTransaction:
         # Everyone locks in the order of names, which avoids most deadlocks.
         return {
             row.name: row
-            for part in _parts(sorted(names))
+            for part in parts(sorted(names))
             for row in self._lock(
                 f"SELECT {_ROW},ctid::text FROM {self._jobs} WHERE name = ANY({array(part)}) "
                 f"ORDER BY name {locking}"
@@ -114,13 +77,9 @@ class PostgresTransaction:
 
     def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
         rows = self._named(names, self._locking and "FOR UPDATE SKIP LOCKED")
-        return rows, self._find([name for name in names if name not in rows]).keys()
-
-    def _find(self, names: Sequence[str]) -> dict[str, str]:
-        query = f"SELECT name, ctid::text FROM {self._jobs} WHERE name = ANY"
-        return dict(
-            each for part in _parts(names) for each in self._read(f"{query}({array(part)})")
-        )
+        query = f"SELECT name FROM {self._jobs} WHERE name = ANY"
+        rest = parts([name for name in names if name not in rows])
+        return rows, [name for part in rest for (name,) in self._read(f"{query}({array(part)})")]
 
     def heads(self) -> dict[str, int]:
         first = f"SELECT lane, due_at FROM {self._jobs} WHERE due_at IS NOT NULL"
@@ -133,18 +92,26 @@ class PostgresTransaction:
         )
 
     def due(self, node: str, quotas: Mapping[str, int], limit: int) -> list[Row]:
-        wanted = [(lane, min(quota, limit)) for lane, quota in quotas.items() if quota > 0]
+        wanted = {lane: min(quota, limit) for lane, quota in quotas.items() if quota > 0}
         if not wanted or limit <= 0:
             return []
-        lanes = relation(_kinds(("lane", "quota")), zip(*wanted, strict=True))
-        # KEY SHARE keeps the node from being dropped, yet lets its lease be renewed.
+
+        def oldest(lane: str, most: object) -> str:
+            # KEY SHARE keeps the node from being dropped, yet lets its lease be renewed.
+            return (
+                f"SELECT {_ROW},ctid::text FROM {self._jobs} "
+                f"WHERE lane = {lane} AND due_at <= {self.now} AND "
+                f"EXISTS (SELECT FROM {self._nodes} WHERE id = {literal(node)} FOR KEY SHARE) "
+                f"ORDER BY due_at LIMIT {most} FOR UPDATE SKIP LOCKED"
+            )
+
+        if len(wanted) == 1:
+            [(lane, quota)] = wanted.items()
+            return self._lock(oldest(literal(lane), quota))
+        lanes = f"unnest({array([*wanted])}, {array([*wanted.values()], 'bigint')})"
         return self._lock(
-            f"SELECT job.* FROM ({lanes}) wanted, "
-            f"LATERAL (SELECT {_ROW},ctid::text FROM {self._jobs} "
-            f"WHERE lane = wanted.lane AND due_at <= {self.now} "
-            "ORDER BY due_at LIMIT wanted.quota FOR UPDATE SKIP LOCKED) job "
-            f"WHERE EXISTS (SELECT FROM {self._nodes} WHERE id = {literal(node)} FOR KEY SHARE) "
-            + (f"ORDER BY job.due_at LIMIT {limit}" if len(wanted) > 1 else "")
+            f"SELECT job.* FROM {lanes} wanted (lane, quota), "
+            f"LATERAL ({oldest('wanted.lane', 'wanted.quota')}) job ORDER BY due_at LIMIT {limit}"
         )
 
     def _rows(self, rest: str) -> list[Row]:
@@ -190,61 +157,77 @@ class PostgresTransaction:
         return [name for (name,) in found]
 
     def insert(self, rows: Sequence[Row]) -> Collection[str]:
-        taken = {row.name for row in rows}
+        added: list[tuple[str]] = []
+        self._outbox.collect()
         # By name, as in `_named`: an insert waits for another's insert of the same name.
-        for source in _relations(_kinds(COLUMNS), sorted(map(attrgetter(*COLUMNS), rows))):
-            added = self._read(
-                f"INSERT INTO {self._jobs} ({_ROW}) {source} ON CONFLICT DO NOTHING RETURNING name"
-            )
-            taken.difference_update([name for (name,) in added])
+        for part in parts(sorted(rows, key=_GETTERS["name"])):
+            for source in relations({name: [*map(get, part)] for name, get in _GETTERS.items()}):
+                added += self._outbox.ask(
+                    f"INSERT INTO {self._jobs} ({_ROW}) {source} "
+                    "ON CONFLICT DO NOTHING RETURNING name"
+                )
+        added += self._outbox.collect()
+        taken = set[str]()
+        if len(added) < len(rows):
+            taken = {row.name for row in rows} - {name for (name,) in added}
         self._tag([row for row in rows if row.tags and row.name not in taken])
         return taken
 
     def _tag(self, rows: Sequence[Row]) -> None:
-        pairs = [(tag, row.name) for row in rows for tag in _tags_of(row.tags)]
-        for source in _relations({"tag": "text", "job": "text"}, pairs):
+        pairs = [(tag, row.name) for row in rows for tag in read_tags(row.tags)]
+        for source in relations_of(("tag", "job"), pairs):
             self._write(f"INSERT INTO {self._tags} {source} ON CONFLICT DO NOTHING")
 
     def _untag(self, names: Sequence[str]) -> None:
-        for part in _parts(names):
+        for part in parts(names):
             self._write(f"DELETE FROM {self._tags} WHERE job = ANY({array(part)})")
 
     def _update(self, rows: Sequence[Row], columns: Sequence[str]) -> None:
-        places, values = self._places, attrgetter(*columns)
-        places.update(self._find([row.name for row in rows if row.name not in places]))
-        changes = [(places.pop(row.name), *values(row)) for row in rows]
-        settings = ",".join(f"{column}=new.{column}" for column in columns)
-        for source in _relations({"place": "tid"} | _kinds(columns), changes):
-            self._write(
-                f"UPDATE {self._jobs} job SET {settings} FROM ({source}) new "
-                "WHERE job.ctid = new.place"
-            )
+        stored = self._stored
+        if unknown := [row.name for row in rows if row.name not in stored]:
+            self.load(unknown)
+        if "tags" in columns:
+            retagged = [row for row in rows if row.tags != stored[row.name][_TAGS]]
+            self._untag([row.name for row in retagged])
+            self._tag(retagged)
+        for part in parts(rows):
+            *values, places = zip(*[stored.pop(row.name) for row in part], strict=True)
+            old = dict(zip(COLUMNS, values, strict=True))
+            changed = {
+                column: new
+                for column in columns
+                if (new := tuple(map(_GETTERS[column], part))) != old[column]
+            }
+            settings = ",".join([f"{column}=new.{column}" for column in changed])
+            for source in relations({"place": places} | changed) if changed else ():
+                self._write(
+                    f"UPDATE {self._jobs} job SET {settings} FROM ({source}) new "
+                    "WHERE job.ctid = new.place"
+                )
 
     def save(self, rows: Sequence[Row]) -> None:
         self._update(rows, STATE_COLUMNS)
 
     def rewrite(self, rows: Sequence[Row]) -> None:
         self._update(rows, COLUMNS[1:])
-        self._untag([row.name for row in rows])
-        self._tag(rows)
 
     def _erase(self, table: str, places: str) -> None:
         self._write(f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({places}))")
 
     def delete(self, names: Collection[str]) -> None:
         self._untag(list(names))
-        for part in _parts(list(names)):
+        for part in parts(list(names)):
             self._write(f"DELETE FROM {self._jobs} WHERE name = ANY({array(part)})")
             self._write(f"DELETE FROM {self._history} WHERE job = ANY({array(part)})")
         for name in names:
-            self._places.pop(name, None)
+            self._stored.pop(name, None)
 
     def record(self, entries: Sequence[Entry]) -> None:
-        for source in _relations(_kinds(ENTRY_COLUMNS), entries):
+        for source in relations_of(ENTRY_COLUMNS, entries):
             self._write(f"INSERT INTO {self._history} ({_ENTRY}) {source}")
 
     def trim(self, cuts: Sequence[tuple[str, int]]) -> None:
-        for source in _relations(_kinds(("job", "number")), cuts):
+        for source in relations_of(("job", "number"), cuts):
             self._erase(
                 self._history,
                 f"SELECT old.ctid FROM ({source}) cut, LATERAL (SELECT ctid FROM {self._history} "
@@ -299,10 +282,3 @@ class PostgresTransaction:
 
     def announce(self) -> None:
         self._write(f"NOTIFY {channel(self._schema)}, {literal(self.writer)}")
-
-
-def _tags_of(tags: str | None) -> list[str]:
-    try:
-        return [tag for tag in json.loads(tags or "[]") if isinstance(tag, str)]
-    except (ValueError, TypeError):  # a damaged row harms only itself
-        return []

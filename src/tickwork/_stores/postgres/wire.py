@@ -11,16 +11,18 @@ import socket
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 import psycopg
 from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
-from psycopg.pq.abc import PGconn
+from psycopg.pq.abc import PGconn, PGresult
 
 from tickwork._errors import StoreError, StoreUnavailable
 from tickwork._stores.postgres.address import Address
 from tickwork._stores.postgres.failures import Disconnected, refusal
+from tickwork._stores.postgres.outbox import Reply
 from tickwork._time.clock import REAL_CLOCK
 
 _DEFAULTS = {"fallback_application_name": "tickwork", "connect_timeout": "5"}
@@ -42,6 +44,13 @@ class Wire:
         self._connection: psycopg.Connection[Any] | None = None
         self._attempt: Future[psycopg.Connection[Any]] | None = None
         self._pid = os.getpid()
+        self._reader = Transformer()
+        self._watch()
+
+    def _watch(self, *sockets: int) -> None:
+        self._selector = _Selector()
+        for each in [*sockets, self._alarm.fileno()] if self._alarm else sockets:
+            self._selector.register(each, selectors.EVENT_READ)
 
     @property
     def connected(self) -> bool:
@@ -69,6 +78,7 @@ class Wire:
                     raise StoreUnavailable(f"cannot connect to {self._address.label}: no answer")
             attempt, self._attempt = self._attempt, None
             self._connection = attempt.result()
+            self._watch(self._connection.pgconn.socket)
         return self._connection.pgconn
 
     def _dial(self, attempt: "Future[psycopg.Connection[Any]]") -> None:
@@ -87,15 +97,24 @@ class Wire:
             attempt.set_exception(kind(f"cannot connect to {self._address.label}: {reason}"))
 
     def run(self, statements: Sequence[str], limit: float) -> list[Any]:
-        """Send the statements as one message, and return the rows of the last."""
+        return self.send(statements, limit)()
+
+    def send(self, statements: Sequence[str], limit: float) -> Reply:
+        """All go in one message. The reply must be asked for before any more is sent."""
         message = ";\n".join(statements).encode()
         deadline = REAL_CLOCK.monotonic() + limit
         link = self.connect(limit)
-        last = failed = None
         try:
             link.send_query(message)
             while link.flush():
                 self._wait(link, deadline, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        except BaseException as error:
+            raise self._broken(error, None) from None
+        return partial(self._receive, link, deadline)
+
+    def _receive(self, link: PGconn, deadline: float) -> list[Any]:
+        last = failed = None
+        try:
             while True:
                 while link.is_busy():
                     self._wait(link, deadline)
@@ -107,11 +126,7 @@ class Wire:
             if link.transaction_status == TransactionStatus.UNKNOWN:
                 raise psycopg.OperationalError(link.get_error_message())
         except BaseException as error:
-            self.close()  # in the middle of an exchange, it is of no more use
-            if not isinstance(error, psycopg.OperationalError):
-                raise
-            reason = " ".join((failed.get_error_message() if failed else str(error)).split())
-            raise Disconnected(f"lost the connection to {self._address.label}: {reason}") from None
+            raise self._broken(error, failed) from None
         if failed:
             code, text = (
                 (failed.error_field(field) or b"").decode(errors="replace")
@@ -123,31 +138,36 @@ class Wire:
             raise problem
         if last is None or not last.ntuples:
             return []
-        reader = Transformer()
-        reader.set_pgresult(last)
-        return reader.load_rows(0, last.ntuples, tuple)
+        self._reader.set_pgresult(last)
+        rows = self._reader.load_rows(0, last.ntuples, tuple)
+        self._reader.set_pgresult(None)
+        return rows
+
+    def _broken(self, error: BaseException, failed: PGresult | None) -> BaseException:
+        self.close()  # in the middle of an exchange, it is of no more use
+        if not isinstance(error, psycopg.OperationalError):
+            return error
+        reason = " ".join((failed.get_error_message() if failed else str(error)).split())
+        return Disconnected(f"lost the connection to {self._address.label}: {reason}")
 
     def _wait(self, link: PGconn, deadline: float, events: int = selectors.EVENT_READ) -> None:
-        if link.socket not in self._ready(deadline - REAL_CLOCK.monotonic(), link, events):
+        self._selector.modify(link.socket, events)
+        ready = self._selector.select(deadline - REAL_CLOCK.monotonic())
+        if not ready or (self._alarm and self._alarmed()):
             raise psycopg.OperationalError("the server did not answer in time")
         link.consume_input()
 
-    def _ready(self, seconds: float, link: PGconn | None, events: int) -> list[int]:
-        with _Selector() as selector:
-            if link:
-                selector.register(link.socket, events)
-            if self._alarm:
-                selector.register(self._alarm, selectors.EVENT_READ)
-            return [key.fd for key, _ in selector.select(max(seconds, 0))]
-
     def _alarmed(self) -> bool:
-        return bool(self._alarm and self._ready(0, None, 0))
+        alarm = self._alarm and self._alarm.fileno()
+        return any(key.fd == alarm for key, _ in self._selector.select(0))
 
     def listen(self, seconds: float) -> list[bytes]:
         """Wait that long at most for notifications, and return their payloads."""
         link = self._connection.pgconn if self._connection else None
         heard = list(iter(link.notifies, None)) if link else []
-        if not heard and self._ready(seconds, link, selectors.EVENT_READ) and link:
+        if link:
+            self._selector.modify(link.socket, selectors.EVENT_READ)
+        if not heard and self._selector.select(seconds) and link:
             try:
                 link.consume_input()
                 heard = list(iter(link.notifies, None))
@@ -158,6 +178,7 @@ class Wire:
     def close(self) -> None:
         connection, attempt, pid = self._connection, self._attempt, self._pid
         self._connection, self._attempt, self._pid = None, None, os.getpid()
+        self._watch()
         if pid != self._pid:
             return  # after a fork, saying goodbye would end the parent's session
         if connection:
@@ -171,5 +192,5 @@ def _discard(attempt: "Future[psycopg.Connection[Any]]") -> None:
         attempt.result().close()
 
 
-# poll() needs no descriptor of its own, which saves three system calls on every wait.
+# Unlike the default, these have no descriptor to close, or to share with a forked child.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
