@@ -38,9 +38,10 @@ async def _until(total):
         await asyncio.sleep(0.001)
 
 
-def _with_task(location):
+def _with_task(location, max_running=1000):
+    """The peer starts any number of runs at once, and a task only 20 unless it is told."""
     scheduler = Scheduler(location)
-    scheduler.task(name="count")(count)
+    scheduler.task(name="count", max_running=max_running)(count)
     return scheduler
 
 
@@ -68,9 +69,9 @@ def measured(function):
 
 
 @measured
-async def recurring(location, jobs, seconds=1.5):
+async def recurring(location, jobs, seconds=1.5, **task_options):
     """Runs a second, of jobs that fall due faster than they can be run."""
-    scheduler = _with_task(location)
+    scheduler = _with_task(location, **task_options)
     await scheduler.add_many(_specs(every(jobs / 200_000), jobs))
     async with scheduler:
         return await _rate(seconds)

@@ -60,16 +60,18 @@ class Presence:
         return self._prefix + quote(node, safe="")
 
     def attend(self, node: str) -> None:
-        self.leave()
+        if node == self._node and os.path.exists(self._path(node)):
+            return
         self.sweep()
-        self._descriptor = _hold(self._path(node))
-        self._node = node
+        descriptor = _hold(self._path(node))
+        self.let_go()
+        self._node, self._descriptor = node, descriptor
 
     def is_alive(self, node: str) -> bool:
         if node != self._node:
             return _is_held(self._path(node))
-        if not os.path.exists(self._path(node)):  # someone tidied the folder
-            self.attend(node)
+        with suppress(OSError):
+            self.attend(node)  # again, if someone has tidied the folder
         return True
 
     def sweep(self) -> None:

@@ -147,6 +147,10 @@ def check_pages(sql: Statements, path: str) -> None:
             raise StoreError(f"{path} is damaged ({fault.splitlines()[-1]}); restore a backup")
 
 
+def has_other_tables(sql: Statements) -> bool:
+    return any(not name.startswith(("tickwork_", "sqlite_")) for name in _names(sql))
+
+
 def forget_statistics(sql: Statements) -> bool:
     """Undo an application's ANALYZE of our tables. True if there was something to undo.
 

@@ -1,18 +1,23 @@
 """Runs SQL so that a whole batch is one step, on our connection or on the application's.
 
 sqlite3 gives up the GIL for every row, and while the event loop is busy, getting it back takes
-milliseconds. So batches go in and come out as one JSON text, and SQLite works through them
-while the loop runs. Results are blobs, which no `text_factory` or converter alters.
+milliseconds. So a batch goes in as one list of VALUES and comes out as one JSON text, and SQLite
+works through it while the loop runs. Results are blobs, which no `text_factory` alters.
 """
 
 import json
 import sqlite3
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from string import Formatter
 from typing import Any
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-#: Characters of JSON in one statement. SQLite takes no value above 1 GB.
-LARGEST_BATCH = 50_000_000
+#: Prepared statements that are kept. Large ones take memory, so they come in only a few sizes.
+CACHED = 128
+_STEP = 100
+_MOST_ROWS = 1000
 
 
 class Statements:
@@ -39,26 +44,35 @@ class Statements:
         In it, `{column}` stands for that value of each row of the table `{batch}`. What is the
         same in all rows is passed only once, and in a batch of runs that is most columns.
         """
-        terms: dict[str, str] = {}
-        values: list[object] = []
-        varying: list[Sequence[object]] = []
-        for name, column in columns.items():
-            if column[0] == column[-1] and column.count(column[0]) == len(column):
-                values.append(column[0])
-                terms[name] = f"?{len(values)}"
-            else:
-                terms[name] = f"json_extract(batch.value, '$[{len(varying)}]')"
-                varying.append(column)
-        size = len(column)
-        batch = to_json(list(zip(*varying, strict=True)) or [0] * size)
-        if len(batch) > LARGEST_BATCH and size > 1:
-            return sum(
-                self.write(statement, {name: column[half] for name, column in columns.items()})
-                for half in (slice(size // 2), slice(size // 2, None))
-            )
-        values.append(batch)
-        terms["batch"] = f"json_each(?{len(values)}) AS batch"
-        return self.run(statement.format_map(terms), values).rowcount
+        varying = {
+            name: column
+            for name, column in columns.items()
+            if column[0] != column[-1] or column.count(column[0]) != len(column)
+        } or dict([next(iter(columns.items()))])
+        names, width = tuple(varying), len(varying)
+        cells = list(chain.from_iterable(zip(*varying.values(), strict=True)))
+        changed = start = 0
+        while left := (len(cells) - start) // width:
+            size = left if left < _STEP else min(left - left % _STEP, _MOST_ROWS)
+            text, before, after = _spell(statement, names, size)
+            values = [columns[name][0] for name in before]
+            values += cells[start : (start := start + size * width)]
+            values += [columns[name][0] for name in after]
+            changed += self.run(text, values).rowcount
+        return changed
+
+
+@lru_cache(maxsize=CACHED)
+def _spell(statement: str, varying: tuple[str, ...], size: int) -> tuple[str, list[str], list[str]]:
+    """The SQL, and the constant columns whose values go before and after those of the batch."""
+    fields = [name for _, name, _, _ in Formatter().parse(statement) if name]
+    constant = [name for name in fields if name not in varying]
+    terms = dict.fromkeys(constant, "?")
+    terms |= {name: f"batch.column{place}" for place, name in enumerate(varying, 1)}
+    row = f"({','.join('?' * len(varying))})"
+    terms["batch"] = f"(VALUES {','.join([row] * size)}) AS batch"
+    middle = constant.index("batch")
+    return statement.format_map(terms), constant[:middle], constant[middle + 1 :]
 
 
 def _decode(batch: bytes) -> list[list[Any]]:

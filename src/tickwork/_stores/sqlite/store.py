@@ -7,17 +7,19 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from tickwork._errors import StoreError, StoreUnavailable
 from tickwork._stores.protocol import Listener, Store, T, Transaction
 from tickwork._stores.sqlite import schema
+from tickwork._stores.sqlite.courtesy import Courtesy
 from tickwork._stores.sqlite.failures import check_file, explain, is_locked
 from tickwork._stores.sqlite.joining import join
 from tickwork._stores.sqlite.presence import Presence
-from tickwork._stores.sqlite.statements import Statements
-from tickwork._stores.sqlite.transaction import SqliteTransaction
+from tickwork._stores.sqlite.statements import CACHED, Statements
+from tickwork._stores.sqlite.transaction import Known, SqliteTransaction
 from tickwork._stores.sqlite.wrappers import driver_connection, driver_connection_async, is_a
 from tickwork._time.clock import REAL_CLOCK, Clock
 
@@ -25,6 +27,7 @@ from tickwork._time.clock import REAL_CLOCK, Clock
 PATIENCE = 5.0
 #: Seconds between tries. SQLite's own wait slows to ten a second, which a busy writer starves.
 _PAUSE = 0.001
+_QUEUE_SECONDS = 0.25
 _SETTINGS = (
     "PRAGMA synchronous = FULL",
     "PRAGMA cache_size = -8000",
@@ -39,6 +42,9 @@ class SqliteStore(Store):
         self.label = path
         self._connection: sqlite3.Connection | None = None
         self._presence = Presence(path)
+        self._courtesy = Courtesy()
+        self._gave_up_at = -inf
+        self._known: Known | None = None
         self._identity: os.stat_result | None = None
         #: Held while SQLite is in use, so that a fork can wait for a quiet moment.
         self._in_use = threading.RLock()
@@ -82,10 +88,11 @@ class SqliteStore(Store):
                 timeout=0,
                 isolation_level=None,
                 check_same_thread=False,
-                cached_statements=256,
+                cached_statements=CACHED,
             )
             self._sql = Statements(self._connection)
             self._schema: object = None
+            self._others_writes: object = None
             try:
                 for setting in _SETTINGS:
                     self._sql.run(setting).fetchall()
@@ -103,7 +110,7 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         with self._in_use:
-            self._identity = None
+            self._identity = self._known = None
             self._disconnect()
             self._presence.leave()
         with _forking:
@@ -124,10 +131,19 @@ class SqliteStore(Store):
         self._check_identity()
         sql = self._connect("rw")
         sql.run("BEGIN IMMEDIATE" if write else "BEGIN")
-        schema.read_version(sql, self.label)  # a newer tickwork may have migrated it
-        misled = write and self._schema_was_read(sql) and schema.forget_statistics(sql)
-        result = work(SqliteTransaction(sql, self._presence, self._wall()))
+        known, self._known, misled = self._known, None, False
+        others_writes = sql.run("PRAGMA data_version").fetchone()
+        if others_writes != self._others_writes:
+            known = None
+            schema.read_version(sql, self.label)  # a newer tickwork may have migrated it
+            if write and self._schema_was_read(sql):
+                self._courtesy.needed = schema.has_other_tables(sql)
+                misled = schema.forget_statistics(sql)
+        transaction = SqliteTransaction(sql, self._presence, self._wall(), known)
+        result = work(transaction)
         sql.run("COMMIT")
+        if write:
+            self._known, self._others_writes = transaction.known, others_writes
         if misled:
             self._disconnect()
         return result
@@ -150,16 +166,24 @@ class SqliteStore(Store):
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         """Make an attempt, undoing it if it fails, and again for as long as the file is locked."""
-        deadline = REAL_CLOCK.monotonic() + PATIENCE
+        latest = REAL_CLOCK.monotonic()
+        # Calls that were queued behind one that waited in vain have done their waiting.
+        queued = latest < self._gave_up_at + _QUEUE_SECONDS
+        deadline = latest + PATIENCE
         while True:
+            self._courtesy.give_way()
             with self._in_use:
                 try:
                     return attempt()
                 except sqlite3.Error as error:
-                    if not is_locked(error) or REAL_CLOCK.monotonic() > deadline:
+                    if latest > deadline:
+                        self._gave_up_at = latest
+                    if not is_locked(error) or latest > deadline or queued:
                         raise explain(error, self.label) from error
                 finally:
                     self._undo()
+                    earlier, latest = latest, REAL_CLOCK.monotonic()
+                    self._courtesy.busy += latest - earlier
             time.sleep(_PAUSE)
 
     def _undo(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickwork._jobs.row import COLUMNS, ENTRY_COLUMNS, STATE_COLUMNS, Entry, Node, Row
 from tickwork._stores.protocol import Selection
@@ -41,14 +41,28 @@ _FOREVER = 2**63 - 1
 _values_of = attrgetter(*COLUMNS)
 
 
+class Known(NamedTuple):
+    """What the file holds for the rows that a transaction has read, by name."""
+
+    ids: dict[str, int]
+    #: In the order of `COLUMNS`.
+    values: dict[str, Sequence[Any]]
+
+
 class SqliteTransaction:
-    def __init__(self, sql: Statements, presence: Presence, now: int) -> None:
+    """`before` is what the last transaction knew, if nobody has written to the file since.
+
+    A short run ends in the transaction after its claim, which then need not read its row again.
+    """
+
+    def __init__(
+        self, sql: Statements, presence: Presence, now: int, before: Known | None = None
+    ) -> None:
         self.now = now
         self._sql = sql
         self._presence = presence
-        #: What the file holds for the rows that were read, in the order of `COLUMNS`.
-        self._stored: dict[str, Sequence[Any]] = {}
-        self._ids: dict[str, int] = {}
+        self._before = before
+        self.known = self._ids, self._stored = Known({}, {})
 
     def _rows(self, query: str, *values: object) -> list[Row]:
         rows, stored, ids = [], self._stored, self._ids
@@ -59,12 +73,20 @@ class SqliteTransaction:
         return rows
 
     def _ids_of(self, names: Sequence[str]) -> list[int]:
-        self.load(set(names).difference(self._ids))  # those that this transaction inserted
-        return list(map(self._ids.__getitem__, names))
+        try:
+            return list(map(self._ids.__getitem__, names))
+        except KeyError:  # this transaction inserted them
+            self.load(set(names).difference(self._ids))
+            return list(map(self._ids.__getitem__, names))
 
     def load(self, names: Collection[str]) -> dict[str, Row]:
         if not names:
             return {}
+        before, self._before = self._before, None
+        if before and not self._stored and all(map(before.ids.__contains__, names)):
+            self._ids.update(zip(names, map(before.ids.__getitem__, names), strict=True))
+            self._stored.update(zip(names, map(before.values.__getitem__, names), strict=True))
+            return {name: Row(*values) for name, values in self._stored.items()}
         return {row.name: row for row in self._rows(_NAMED, to_json(list(names)))}
 
     def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
@@ -117,7 +139,8 @@ class SqliteTransaction:
         """Set only the columns that changed: SQLite redoes the indexes of all that are named."""
         if not rows:
             return
-        new = list(zip(*map(_values_of, rows), strict=True))
+        values = list(map(_values_of, rows))
+        new = list(zip(*values, strict=True))
         names = new[0]
         ids = self._ids_of(names)
         old = list(zip(*map(self._stored.__getitem__, names), strict=True))
@@ -128,9 +151,9 @@ class SqliteTransaction:
                 f"UPDATE tickwork_jobs AS job SET {settings} FROM {{batch}} WHERE job.id = {{id}}",
                 {"id": ids, **changed},
             )
-            self._stored.update(
-                zip(names, zip(*old[:first], *new[first:], strict=True), strict=True)
-            )
+            if new[:first] != old[:first]:  # they differ in what was not to be written
+                values = list(zip(*old[:first], *new[first:], strict=True))
+            self._stored.update(zip(names, values, strict=True))
 
     def delete(self, names: Collection[str]) -> None:
         if names:
