@@ -48,7 +48,7 @@ def tasks(scheduler, log):
 
 
 def storm(scheduler, log, start):
-    """Jobs of every kind, all of whose occurrences from `start` are owed a run."""
+    """Jobs of every kind, in step from `start`. Every occurrence is owed a run."""
     tasks(scheduler, log)
 
     async def instant(run: Run):

@@ -56,18 +56,19 @@ def storm(
     only_the_dead_lose=True,
 ):
     """Strike `count` times, with each of `faults` equally often. `options` are the scheduler's."""
-    chance, start = random.Random(seed), int(time.time()) + 1
+    chance, start = random.Random(seed), int(time.time())
     plan = [faults[n % len(faults)] for n in range(count)]
     chance.shuffle(plan)
     with Fleet(location, folder, "storm", {"start": start}, options) as fleet:
         fleet.start_together(workers)
+        known = time.time() * 1000  # what fell due before a job was first known is not owed
         fleet.wait_for("added")
         for fault in plan:
             time.sleep(chance.uniform(0, 0.8))
             fault(fleet, chance)
             while len(fleet.workers) < workers:
                 fleet.spawn()
-        owed, records = _calm(fleet, start)
+        owed, records = _calm(fleet, start, known)
         events = fleet.log.events()
     findings = check(events, records, owed, only_the_dead_lose=only_the_dead_lose)
     kinds, outcomes = Counter(e.event for e in events), Counter(r.outcome for r in records)
@@ -86,7 +87,7 @@ def storm(
     return Report(findings, counts)
 
 
-def _calm(fleet, start):
+def _calm(fleet, start, known):
     """Let the workers catch up, and stop them. Gives what was owed, and the whole history."""
     fleet.wait_until(lambda: len(fleet.ready()) == len(fleet.workers), "all workers")
     until = int(time.time() * 1000)
@@ -112,7 +113,12 @@ def _calm(fleet, start):
         return {job: (await client[job].history(limit=1_000_000))[::-1] for job in jobs}
 
     histories = fleet.ask(everything)
-    owed = {(job, due) for job, ms in PERIODS.items() for due in range(start * 1000, until, ms)}
+    owed = {
+        (job, due)
+        for job, ms in PERIODS.items()
+        for due in range(start * 1000, until, ms)
+        if due > known
+    }
     owed |= {
         (job, millis(histories[job][0].scheduled_for) if histories[job] else 0) for job in added
     }

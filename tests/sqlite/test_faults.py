@@ -4,7 +4,9 @@ import asyncio
 import os
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,8 @@ import tickwork
 from tests.sqlite.helpers import run, sql, until
 from tests.stores.helpers import get, put, row, write
 from tickwork import Run, Scheduler, StoreError, StoreUnavailable, after, every
+from tickwork._stores.sqlite import courtesy
+from tickwork._stores.sqlite import store as store_module
 
 
 @contextmanager
@@ -73,6 +77,17 @@ async def test_a_call_waits_for_a_short_lock_and_the_loop_goes_on(path, schedule
         assert (await (await adding).status()).state == "scheduled"
 
 
+async def test_calls_that_queue_for_a_locked_database_do_not_each_wait(
+    path, scheduler, monkeypatch
+):
+    monkeypatch.setattr(store_module, "PATIENCE", 1)
+    async with scheduler:
+        with locked(path):
+            adds = (scheduler.add("note", after("1h")) for _ in range(300))
+            errors = await asyncio.wait_for(asyncio.gather(*adds, return_exceptions=True), 60)
+    assert {type(error) for error in errors} == {StoreUnavailable}
+
+
 async def test_a_client_reads_a_locked_database(path, scheduler, impatient):
     await scheduler.add("note", after("1h"), name="job")
     with locked(path):
@@ -80,23 +95,39 @@ async def test_a_client_reads_a_locked_database(path, scheduler, impatient):
             assert [status.name for status in await client.jobs()] == ["job"]
 
 
-def test_a_writer_that_never_rests_starves_no_other(path, store, open_store):
-    done, other = threading.Event(), open_store(path)
+def test_workers_that_are_never_idle_let_the_application_write(path, open_store):
+    sql(path, "CREATE TABLE users (name)")
+    done, turns = threading.Event(), []
 
-    def hog():
+    def hog(store):
         while not done.is_set():
-            write(store, lambda tx: done.wait(0.02))
+            write(store, lambda tx: turns.append(done.wait(0.02)))
 
-    (thread := threading.Thread(target=hog)).start()
-    try:
-        for n in range(5):
-            put(other, row(f"job {n}"))
-        with closing(sqlite3.connect(path)) as application, application:  # with SQLite's own wait
-            application.execute("CREATE TABLE users (name)")
-    finally:
-        done.set()
-        thread.join()
-    assert get(store, "job 4")
+    with ThreadPoolExecutor() as threads, closing(sqlite3.connect(path, timeout=30)) as application:
+        hogging = threads.submit(hog, open_store(path))
+        try:
+            while not (turns or hogging.done()):
+                done.wait(0.01)
+            with application:
+                application.execute("INSERT INTO users VALUES ('a')")
+        finally:
+            done.set()
+    hogging.result()
+    assert sql(path, "SELECT * FROM users") == [("a",)]
+
+
+def test_workers_rest_together_and_only_when_they_are_in_the_way(monkeypatch):
+    rests, now = [], 0
+    monkeypatch.setattr(courtesy, "REAL_CLOCK", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(courtesy, "time", SimpleNamespace(sleep=lambda s: rests.append(now + s)))
+    for needed, busy, late in ((True, 2, 0), (True, 2, 0.05), (True, 1, 0), (False, 3, 0)):
+        worker, now = courtesy.Courtesy(), 31
+        worker.needed = needed
+        worker.give_way()
+        worker.busy, now = busy, 33 + late
+        worker.give_way()
+        worker.give_way()
+    assert rests == pytest.approx([33.15, 33.15])
 
 
 def test_a_full_database_is_reported_and_keeps_what_it_had(store):
@@ -208,6 +239,7 @@ NOT_UTF8 = "CAST(x'7b2274657874223a22ff227d' AS TEXT)"
         "next_run = 9223372036854775807",
         "next_run = -9223372036854775807",
         "holders = '[oops'",
+        "owner = 'nobody', due_at = NULL",
     ],
 )
 async def test_an_unreadable_row_harms_only_itself_and_can_be_replaced(

@@ -8,7 +8,6 @@ from tests.sqlite.helpers import sql
 from tests.stores.helpers import NOW, StillClock, entry, get, join, put, read, record, row, write
 from tickwork._stores.locate import locate
 from tickwork._stores.protocol import Selection
-from tickwork._stores.sqlite import statements
 
 
 def changed(tx, how, **columns):
@@ -108,9 +107,8 @@ def test_a_batch_is_one_statement(store):
     assert len({each for each in statements_run if each.startswith("INSERT")}) == 1
 
 
-def test_batches_too_large_for_one_value_are_split(store, monkeypatch):
+def test_batches_too_large_for_one_value_are_split(store):
     store._connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
-    monkeypatch.setattr(statements, "LARGEST_BATCH", 40_000)
     rows = {f"job {n:02}": str(n) * 5000 for n in range(30)}
     put(store, row("job 07"))
     taken = write(store, lambda tx: tx.insert([row(n, kwargs=text) for n, text in rows.items()]))

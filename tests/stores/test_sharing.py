@@ -7,12 +7,14 @@ import pytest
 from tests.stores.helpers import (
     alive,
     claim,
+    edit,
     entry,
     get,
     join,
     put,
     read,
     row,
+    values,
     write,
 )
 from tickwork._errors import StoreError
@@ -59,6 +61,24 @@ def test_a_reader_neither_waits_for_a_writer_nor_sees_its_work(pair):
 
     assert write(pair[0], work) == 0
     assert get(pair[1], "a").runs == 1
+
+
+def test_each_sees_what_the_other_did_since_it_last_had_the_row(pair):
+    put(pair[0], row("a"))
+    edit(pair[0], "a", runs=1)
+    edit(pair[1], "a", flags=8)
+    edit(pair[0], "a", runs=2)
+    assert [(get(store, "a").runs, get(store, "a").flags) for store in pair] == [(2, 8)] * 2
+    edit(pair[0], "a", runs=3)
+    write(pair[0], lambda tx: tx.delete(list(tx.load(["a"]))))
+    assert get(pair[0], "a") is None
+
+
+def test_only_what_was_written_is_read_back(pair):
+    put(pair[0], row("a"))
+    edit(pair[0], "a", "save", runs=1, kwargs="not a state column")
+    write(pair[0], lambda tx: setattr(tx.load(["a"])["a"], "runs", 2))
+    assert values(get(pair[0], "a")) == values(row("a", runs=1))
 
 
 def test_no_update_is_lost(pair):
