@@ -263,6 +263,20 @@ async def test_a_run_that_shutdown_cancels_is_rolled_back(clock):
     assert steps == [("rollback", asyncio.CancelledError)]
 
 
+@pytest.mark.parametrize("method", ["cancel", "stop", "delete"])
+async def test_a_job_that_cancels_itself_is_cleaned_up_in_full(clock, method):
+    steps = []
+    scheduler = transactional(steps)
+
+    @scheduler.job(after(0))
+    async def job(repository: Repository, run: Run):
+        await getattr(scheduler[run.name], method)()
+
+    async with scheduler:
+        await clock.advance(5)
+    assert steps == ["repository closed", ("rollback", asyncio.CancelledError)]
+
+
 async def test_a_failing_commit_fails_the_run(clock):
     steps = []
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import traceback
 from asyncio import Task
 from collections.abc import Awaitable
 from contextlib import AbstractContextManager
@@ -17,7 +15,7 @@ from tickwork._jobs.records import Outcome
 from tickwork._running.leftovers import give_up_on
 from tickwork._running.run import Run, RunSwitch
 from tickwork._running.scope import Scope
-from tickwork._running.stacks import Stack, task_stack
+from tickwork._running.stacks import Stack, describe_error, drop_our_frames, task_stack
 from tickwork._running.stalled import explain, stalled
 from tickwork._running.threads import Lane
 from tickwork._running.work import Work
@@ -33,7 +31,6 @@ log = logging.getLogger("tickwork")
 #: Weak, because contexts are copied into whatever a job starts, and that may live long.
 attempt_here: ContextVar["ref[Attempt]"] = ContextVar("tickwork_attempt")
 
-_HERE = os.path.dirname(__file__) + os.sep
 _DYING_SECONDS = 5
 
 
@@ -314,7 +311,7 @@ class Attempt:
         claim = self.claim
         claim.outcome = self._cause or Outcome.ERROR
         if error is not None:
-            _drop_our_frames(error)
+            drop_our_frames(error)
         if self._cause is None:
             failure = error
         else:
@@ -332,8 +329,7 @@ class Attempt:
             claim.error = error_text(self._reason)
             return
         claim.exception = failure
-        text = _describe(failure)
-        claim.error = error_text(text)
+        claim.error = error_text(describe_error(failure))
         self._log_failure(failure, claim.error.partition("\n")[0])
 
     def _log_failure(self, failure: BaseException, headline: str) -> None:
@@ -355,22 +351,3 @@ def current_attempt() -> Attempt | None:
     reference = attempt_here.get(None)
     attempt = None if reference is None else reference()
     return attempt if attempt is not None and attempt.is_job and not attempt._over else None
-
-
-def _drop_our_frames(error: BaseException) -> None:
-    entry = error.__traceback__
-    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_HERE):
-        entry = entry.tb_next
-    error.__traceback__ = entry
-
-
-def _describe(error: BaseException) -> str:
-    try:
-        message = str(error)
-    except Exception:
-        message = "<its message cannot be read>"
-    headline = f"{type(error).__name__}: {message}" if message else type(error).__name__
-    if error.__traceback__ is None and error.__cause__ is None:
-        return headline
-    first_line = headline.partition("\n")[0]
-    return f"{first_line}\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, overload
@@ -77,6 +77,10 @@ class Scope:
             return
         failure = None
         try:
+            if self._open and self._owner is not None and self._owner.interruption() is not None:
+                # A job that cancelled itself may not have awaited since: spare its clean-up.
+                with suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0)
             while self._open:
                 seen = failure
                 if seen is None and self._owner is not None:

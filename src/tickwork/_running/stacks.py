@@ -1,4 +1,4 @@
-"""Where work is stuck, as text: a thread's stack, or a task's whole await chain.
+"""Where work failed or is stuck, as text: a traceback, a thread's stack, a task's await chain.
 
 `Task.get_stack` stops at the task's outermost coroutine. Going further takes a look at asyncio's
 private attributes; each is optional here, and tests/running/test_stacks.py pins them.
@@ -66,6 +66,27 @@ def frame_stack(innermost: FrameType | None) -> Stack:
     return _format(_callers(innermost))
 
 
+def drop_our_frames(error: BaseException) -> None:
+    """A job's traceback begins at the job."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_HERE):
+        entry = entry.tb_next
+    error.__traceback__ = entry
+
+
+def describe_error(error: BaseException) -> str:
+    """A first line of "Type: message", and then the traceback."""
+    try:
+        message = str(error)
+    except Exception:
+        message = "<its message cannot be read>"
+    headline = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    if error.__traceback__ is None and error.__cause__ is None:
+        return headline
+    first_line = headline.partition("\n")[0]
+    return f"{first_line}\n{''.join(traceback.format_exception(error)).rstrip()}"
+
+
 def with_subtasks(task: asyncio.Task[Any]) -> list[asyncio.Task[Any]]:
     found = [task]
     seen = {task}
@@ -121,6 +142,8 @@ def _await_chain(task: asyncio.Task[Any]) -> list[FrameType]:
 def _subtasks(task: asyncio.Task[Any], chain: list[FrameType]) -> list[asyncio.Task[Any]]:
     found = list(_tasks_behind(getattr(task, "_fut_waiter", None)))
     for frame in chain:
+        if frame.f_code.co_filename.startswith(_HERE):
+            continue  # before Python 3.13, `f_locals` leaves a copy that would pin the attempt
         # wait, wait_for and as_completed wait on a bare future, and keep their tasks in locals.
         waits = frame is chain[-1] or frame.f_code.co_name == "_wait_for_one"
         waits = waits and frame.f_globals.get("__name__") == "asyncio.tasks"
