@@ -4,6 +4,12 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench soak storm-sqlite storm-postgres
 
+demo: $(VENV)/installed
+	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+	$(BIN)/tickwork run examples/monitor/monitor.py --store "$$folder/demo.db" --for 10.5s && \
+	printf '\n--- a restart, on the same SQLite file ---\n\n' && \
+	$(BIN)/tickwork run examples/monitor/monitor.py --store "$$folder/demo.db" --for 3.5s
+
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto -q
 

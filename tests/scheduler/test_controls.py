@@ -297,3 +297,14 @@ async def test_upcoming_continues_from_the_stored_time(scheduler, clock):
         assert await job.upcoming(3) == [moment(20), moment(30), moment(40)]
         await job.pause()
         assert await job.upcoming() == []
+
+
+async def test_requests_need_not_be_waited_for(scheduler, clock):
+    job, probe = declare(scheduler, every("1h"), takes=100)
+    async with scheduler:
+        await job.run_soon()
+        await clock.advance("1s")
+        await job.run_soon()
+        await job.cancel(wait=False)
+        await clock.advance("200s")
+    assert (probe.starts, probe.cancelled, probe.ends) == ([0, 1], [1], [101])

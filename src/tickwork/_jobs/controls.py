@@ -6,7 +6,7 @@ A `schedule` of None is one that only the job's code has: a process with that co
 from tickwork._jobs.detail import MANUAL, Detail, Occurrence
 from tickwork._jobs.filing import file
 from tickwork._jobs.planning import plan_afresh, skip_pause
-from tickwork._jobs.row import CANCEL, DELETED, OUTDATED, PAUSED, REPLANNED, STOPPED, Row
+from tickwork._jobs.row import CANCEL, COLUMNS, DELETED, OUTDATED, PAUSED, REPLANNED, STOPPED, Row
 from tickwork._schedules.base import BaseSchedule
 
 _MOST_MANUAL_RUNS = 100
@@ -73,7 +73,7 @@ def delete(row: Row) -> None:
 
 def revive(row: Row, fresh: Row) -> None:
     """Make a deleted row, whose last run is still ending, into the `fresh` job of its name."""
-    for column in Row.__slots__:
+    for column in COLUMNS:
         if column not in ("owner", "flags", "runs", "started_at", "scheduled_for"):
             setattr(row, column, getattr(fresh, column))
     row.flags = row.flags & ~(DELETED | STOPPED | PAUSED) | REPLANNED

@@ -45,7 +45,9 @@ COLUMNS = ("name", *DEFINITION_COLUMNS, *STATE_COLUMNS)
 class Row:
     """Times are microseconds since the Unix epoch. Stores look into the indexed columns only."""
 
-    __slots__ = COLUMNS
+    __slots__ = (*COLUMNS, "filing")
+    #: Not a column: its place in the memory store's index.
+    filing: int | None
 
     def __init__(
         self,

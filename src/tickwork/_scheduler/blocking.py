@@ -113,6 +113,7 @@ class BlockingJob:
     delete = _blocking(Job.delete)
     reschedule = _blocking(Job.reschedule)
     run_now = _blocking(Job.run_now)
+    run_soon = _blocking(Job.run_soon)
     status = _blocking(Job.status)
     history = _blocking(Job.history)
     upcoming = _blocking(Job.upcoming)

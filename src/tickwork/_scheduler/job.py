@@ -1,13 +1,12 @@
 """`Job`: the handle by which one job is watched and steered."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Literal
 
 from tickwork._errors import JobError, UnknownJob
 from tickwork._jobs import controls
 from tickwork._jobs.claim import Claim
-from tickwork._jobs.detail import Detail
 from tickwork._jobs.filing import HALTED, state_of
 from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.limits import check_count
@@ -15,7 +14,7 @@ from tickwork._jobs.records import JobStatus, RunRecord
 from tickwork._jobs.row import DELETED, UNRESPONSIVE, Row
 from tickwork._jobs.status import deleted_status, record_of, status_of
 from tickwork._running.attempt import current_attempt
-from tickwork._scheduler import membership
+from tickwork._scheduler import manual, membership
 from tickwork._scheduler.adding import check_storable
 from tickwork._scheduler.desk import Desk, Edit
 from tickwork._scheduler.lookup import outlook_of, unknown
@@ -55,21 +54,21 @@ class Job:
         """Go on in the same rhythm. Only a one-off job makes up what passed meanwhile."""
         await self._plan(controls.resume)
 
-    async def stop(self) -> None:
+    async def stop(self, *, wait: bool = True) -> None:
         """Cancel a current run, wait for it to end, and start no more until `start`."""
-        await self._interrupt(controls.stop, "stop")
+        await self._interrupt(controls.stop, "stop", wait)
 
     async def start(self) -> None:
         """Begin afresh the schedule of a job that is stopped or has run out."""
         await self._plan(controls.start)
 
-    async def cancel(self) -> None:
+    async def cancel(self, *, wait: bool = True) -> None:
         """Cancel the current run, if there is one, and wait for it to end."""
-        await self._interrupt(controls.cancel, "cancel")
+        await self._interrupt(controls.cancel, "cancel", wait)
 
-    async def delete(self) -> None:
+    async def delete(self, *, wait: bool = True) -> None:
         """As `stop`; then the job and its history are forgotten."""
-        await self._interrupt(controls.delete, "delete")
+        await self._interrupt(controls.delete, "delete", wait)
 
     async def reschedule(self, schedule: Schedule) -> None:
         """Give an added job another schedule."""
@@ -87,45 +86,30 @@ class Job:
 
     async def run_now(self) -> RunRecord:
         """Make one extra run, after any current one, and give its record whatever the outcome."""
-        desk, serial, own = self._desk, membership.new_serial(), _own_claim()
+        desk, serial = self._desk, await self._request_run(_own_claim())
 
-        def request(row: Row, transaction: Transaction) -> int:
+        def check() -> Awaitable[RunRecord | None]:
+            return desk.read(lambda each: manual.answer(each, self.name, serial))
+
+        return await desk.at_home(desk.wait(self.name, f"run_now() of job {self.name!r}", check))
+
+    async def run_soon(self) -> None:
+        """As `run_now`, without the wait. A job may call it on itself."""
+        await self._request_run(None)
+
+    async def _request_run(self, own: Claim | None) -> int:
+        serial = membership.new_serial()
+
+        def request(row: Row, transaction: Transaction) -> tuple[int, JobError | None]:
             if _is_under(row, own):
-                raise JobError(
-                    f"job {self.name!r} cannot call its own run_now(), which waits for it"
-                )
-            return controls.request_run(
-                row, serial, not obstacle(row, transaction), transaction.now
-            )
+                raise JobError(f"job {self.name!r} cannot wait for its own run; use run_soon()")
+            refusal = manual.obstacle(transaction, row)
+            return controls.request_run(row, serial, not refusal, transaction.now), refusal
 
-        def obstacle(row: Row, transaction: Transaction) -> str | None:
-            outlook = outlook_of(transaction, desk.registry, True)
-            if row.owner in outlook.labels:
-                return "its current run is unresponsive" if row.flags & UNRESPONSIVE else None
-            return row.problem or outlook.why_orphaned(row.lane)
-
-        def answer(transaction: Transaction) -> RunRecord | None:
-            row = transaction.load([self.name]).get(self.name)
-            if row is None or row.flags & DELETED:
-                raise JobError(f"job {self.name!r} was deleted before its run had ended")
-            detail = Detail.salvaged(row)
-            if any(each and each.serial == asked for each in (detail.current, *detail.waiting)):
-                if why := obstacle(row, transaction):
-                    raise JobError(
-                        f"job {self.name!r} cannot run now: {why}. "
-                        "The request is kept, and it runs once when it can."
-                    )
-                return None
-            if detail.answer and detail.answer[9] == asked:
-                return record_of(detail.answer)
-            for entry in transaction.history(self.name, 1000):
-                if entry[9] == asked:
-                    return record_of(entry)
-            raise JobError(f"the run of job {self.name!r} is over, but not in its history")
-
-        asked = (await self._edit(request)).result
-        what = f"run_now() of job {self.name!r}"
-        return await desk.at_home(desk.wait(self.name, what, lambda: desk.read(answer)))
+        asked, refusal = (await self._edit(request)).result
+        if refusal is not None:
+            raise refusal
+        return int(asked)
 
     async def status(self) -> JobStatus:
         desk = self._desk
@@ -198,7 +182,7 @@ class Job:
         desk = self._desk
         await self._edit(lambda row, each: rule(row, _stored_schedule(row, desk), each.now))
 
-    async def _interrupt(self, rule: Callable[[Row], None], verb: str) -> None:
+    async def _interrupt(self, rule: Callable[[Row], None], verb: str, wait: bool) -> None:
         desk, own = self._desk, _own_claim()
 
         def change(row: Row, _: Transaction) -> tuple[str, int] | None:
@@ -219,7 +203,7 @@ class Job:
             return None
 
         claim = (await self._edit(change, if_deleted=True)).result
-        if claim is not None:
+        if claim is not None and wait:
             what = f"{verb}() of job {self.name!r}"
             if await desk.at_home(desk.wait(self.name, what, lambda: desk.read(over))) == "dead":
                 await desk.edit(lambda each: Edit(membership.reap(each), []))

@@ -5,15 +5,15 @@ It cannot undo, so work checks all that can fail before it changes a row.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
-from heapq import heapify, heappop, heappush, heapreplace, nsmallest
+from heapq import heapify, heappop, heappush, nsmallest
 from itertools import islice
 
 from tickwork._jobs.row import Entry, Node, Row
 from tickwork._stores.protocol import Listener, Selection, Store, T, Transaction
 from tickwork._time.clock import Clock
 
-#: (due_at, order of filing, name, lane)
-_Filing = tuple[int, int, str, str]
+#: A filing is one number, which is small and quick to compare: `due_at`, then a sequence.
+_SEQUENCE_BITS = 64
 
 
 class MemoryStore(Store):
@@ -26,8 +26,8 @@ class MemoryStore(Store):
         self._rows: dict[str, Row] = {}
         self._sorted_names: list[str] | None = None
         #: A heap for each lane. A filing counts only while it is also in `_filed`.
-        self._lanes: dict[str, list[_Filing]] = {}
-        self._filed: dict[str, _Filing] = {}
+        self._lanes: dict[str, list[int]] = {}
+        self._filed: dict[int, Row] = {}
         self._outdated = 0
         self._sequence = 0
         self._owned: dict[str, Row] = {}
@@ -62,49 +62,42 @@ class MemoryStore(Store):
     def heads(self) -> dict[str, int]:
         heads = {}
         for lane, heap in self._lanes.items():
-            if self._outdated:
-                self._drop_outdated(heap)
+            while self._outdated and heap and heap[0] not in self._filed:
+                heappop(heap)
+                self._outdated -= 1
             if heap:
-                heads[lane] = heap[0][0]
+                heads[lane] = heap[0] >> _SEQUENCE_BITS
         return heads
 
-    def _drop_outdated(self, heap: list[_Filing]) -> None:
-        while heap and self._filed.get(heap[0][2]) is not heap[0]:
-            heappop(heap)
-            self._outdated -= 1
-
     def due(self, node: str, quotas: Mapping[str, int], limit: int) -> list[Row]:
+        found: list[Row] = []
         if node not in self._nodes:
-            return []
-        now, rows, filed, found = self.now, self._rows, self._filed, []
-        # A merge of the lanes: each turn drains the oldest until another's head is older.
-        turns = []
-        for lane, quota in quotas.items():
+            return found
+        end, filed, turns = self.now + 1 << _SEQUENCE_BITS, self._filed, []
+        for lane in quotas:
             if heap := self._lanes.get(lane):
-                turns.append((heap[0], heap, quota))
+                turns.append((heap[0], heap, quotas[lane]))
+        # A merge of the lanes: each turn drains the oldest until another's head is older.
         heapify(turns)
         while turns and limit:
-            _, heap, quota = turns[0]
-            until = now if len(turns) == 1 else min(now, min(turns[1:3])[0][0])
-            while heap and quota and limit and heap[0][0] <= until:
-                filing = heappop(heap)
-                name = filing[2]
-                if filed.get(name) is filing:
-                    del filed[name]
-                    found.append(rows[name])
+            _, heap, quota = heappop(turns)
+            until = min(end, turns[0][0]) if turns else end
+            while heap and heap[0] < until and quota and limit:
+                row = filed.pop(heappop(heap), None)
+                if row is None:
+                    self._outdated -= 1
+                else:
+                    row.filing = None
+                    found.append(row)
                     quota -= 1
                     limit -= 1
-                else:
-                    self._outdated -= 1
-            if heap and quota and heap[0][0] <= now:
-                heapreplace(turns, (heap[0], heap, quota))
-            else:
-                heappop(turns)
+            if heap and quota and heap[0] < end:
+                heappush(turns, (heap[0], heap, quota))
         return found
 
     def front(self, lane: str, limit: int) -> list[Row]:
-        current = (each for each in self._lanes.get(lane, ()) if self._filed.get(each[2]) is each)
-        return [self._rows[filing[2]] for filing in nsmallest(limit, current)]
+        current = filter(self._filed.__contains__, self._lanes.get(lane, ()))
+        return [self._filed[filing] for filing in nsmallest(limit, current)]
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
         after, prefix, _, _, owned = selection
@@ -128,28 +121,30 @@ class MemoryStore(Store):
         return [name for name, row in self._rows.items() if row.holders is not None]
 
     def insert(self, rows: Sequence[Row]) -> Collection[str]:
-        taken = []
+        taken, fresh = [], []
         for row in rows:
-            if self._rows.setdefault(row.name, row) is row:
-                self.save((row,))
-            else:
+            if row.name in self._rows:
                 taken.append(row.name)
-        self._sorted_names = None
+            else:
+                self._rows[row.name] = row
+                row.filing = self._sorted_names = None
+                fresh.append(row)
+        self.save(fresh)
         return taken
 
     def save(self, rows: Sequence[Row]) -> None:
-        filed, owned = self._filed, self._owned
+        owned = self._owned
         for row in rows:
-            name = row.name
             if row.owner is not None:
-                owned[name] = row
-            elif name in owned:
-                del owned[name]
-            if name in filed:
-                self._unfile(name)
+                owned[row.name] = row
+            elif owned:
+                owned.pop(row.name, None)
+            if row.filing is not None:
+                self._unfile(row)
             if row.due_at is not None:
                 self._sequence = sequence = self._sequence + 1
-                filed[name] = filing = (row.due_at, sequence, name, row.lane)
+                row.filing = filing = (row.due_at << _SEQUENCE_BITS) + sequence
+                self._filed[filing] = row
                 try:
                     heappush(self._lanes[row.lane], filing)
                 except KeyError:
@@ -158,20 +153,21 @@ class MemoryStore(Store):
 
     rewrite = save
 
-    def _unfile(self, name: str) -> None:
-        del self._filed[name]
-        self._outdated += 1
+    def _unfile(self, row: Row) -> None:
+        if row.filing is not None:
+            del self._filed[row.filing]
+            row.filing = None
+            self._outdated += 1
         if self._outdated > len(self._filed) + 64:
-            self._outdated, self._lanes = 0, {}
-            for filing in sorted(self._filed.values()):
-                self._lanes.setdefault(filing[3], []).append(filing)
+            self._outdated = 0
+            for heap in self._lanes.values():
+                heap[:] = filter(self._filed.__contains__, heap)
+                heapify(heap)
 
     def delete(self, names: Collection[str]) -> None:
         for name in names:
-            del self._rows[name]
+            self._unfile(self._rows.pop(name))
             self._owned.pop(name, None)
-            if name in self._filed:
-                self._unfile(name)
             for entry_id in self._entry_ids.pop(name, ()):
                 del self._entries[entry_id]
         self._sorted_names = None
