@@ -28,5 +28,8 @@ def refusal(code: str, text: str, label: str) -> StoreError:
             "and `tickwork schema` prints the SQL with which an administrator can make them"
         )
     elif code in ("42P01", "42703"):
-        text += "; the tickwork_ tables are missing, or are not tickwork's"
+        text += (
+            "; the tickwork_ tables are missing, are not tickwork's, or are not on this "
+            "connection's search path (?schema= in the URL says where they are)"
+        )
     return StoreError(f"{label} cannot be used: {text}")

@@ -128,15 +128,13 @@ class PostgresTransaction:
         source, name, conditions = self._jobs, "name", []
         if owned:  # few rows, which are found first and sorted afterwards
             source = f"(SELECT * FROM {self._jobs} WHERE owner IS NOT NULL OFFSET 0) owned"
-        if tag is not None:
-            conditions.append(f"tag = {literal(tag)}")
-            if owned:
-                source += f" JOIN {self._tags} ON job = name"
-            else:
-                name = "job"
-                source = (
-                    f"{self._tags}, LATERAL (SELECT * FROM {source} WHERE name = job OFFSET 0) j"
-                )
+        # OFFSET 0 keeps the planner from turning a join around. The rarer side leads.
+        if tag is not None and (owned or standing not in (None, "scheduled", "finished")):
+            tagged = f"SELECT FROM {self._tags} WHERE tag = {literal(tag)} AND job = name OFFSET 0"
+            conditions.append(f"EXISTS ({tagged})")
+        elif tag is not None:
+            source = f"{self._tags}, LATERAL (SELECT * FROM {source} WHERE name = job OFFSET 0) its"
+            name, conditions = "job", [f"tag = {literal(tag)}"]
         low, high = name_range(selection)
         conditions.append(f"{name} >= {literal(low)}")
         if high is not None:
