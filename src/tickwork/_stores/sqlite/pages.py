@@ -7,36 +7,37 @@ _JOBS = "tickwork_jobs AS job INDEXED BY tickwork_jobs_"
 # Either the tag or the standing may be the rare one, so each index in turn skips ahead to the
 # other's next name.
 _LEAPS = """(WITH RECURSIVE leaps(name) AS (
-        SELECT min(name) FROM tickwork_tags WHERE tag = ?3 AND name >= ?1
+        SELECT min(name) FROM tickwork_tags WHERE tag = :tag AND name >= :low
         UNION ALL
-        SELECT (SELECT min(name) FROM tickwork_tags WHERE tag = ?3 AND name >= (
+        SELECT (SELECT min(name) FROM tickwork_tags WHERE tag = :tag AND name >= (
             SELECT min(name) FROM tickwork_jobs INDEXED BY tickwork_jobs_standing
-            WHERE standing = ?4 AND name > leaps.name))
-        FROM leaps WHERE name < ?2)
+            WHERE standing = :standing AND name > leaps.name))
+        FROM leaps WHERE name < :high)
     SELECT name FROM leaps)"""
 #: SQLite sorts any blob after all text.
 _ABOVE_ALL = b""
 
 
-def page_query(selection: Selection) -> tuple[str, tuple[object, ...]]:
-    """The limit is one more value, for the caller to add."""
+def page_query(selection: Selection, limit: int) -> tuple[str, dict[str, object]]:
     _, _, tag, standing, owned = selection
     low, high = name_range(selection)
     lead, terms, order = "job", [], "ORDER BY job.name"
     if owned:
         source, terms = f"{_JOBS}owned", ["owner NOT NULL"]
         if tag is not None:
-            terms.append("EXISTS (SELECT 1 FROM tickwork_tags WHERE tag = ?3 AND name = job.name)")
+            terms.append(
+                "EXISTS (SELECT 1 FROM tickwork_tags WHERE tag = :tag AND name = job.name)"
+            )
     elif tag is None:
         source = _JOBS + ("name" if standing is None else "standing")
     else:
         lead, source = "tagged", f"AS tagged CROSS JOIN {_JOBS}name ON job.name = tagged.name"
         if standing is None:
-            source, terms, order = f"tickwork_tags {source}", ["tag = ?3"], "ORDER BY tagged.name"
+            source, terms, order = f"tickwork_tags {source}", ["tag = :tag"], "ORDER BY tagged.name"
         else:
             source, order = f"{_LEAPS} {source}", ""  # they come in order; a sort would take all
-    terms += [f"{lead}.name >= ?1", f"{lead}.name < ?2"]
+    terms += [f"{lead}.name >= :low", f"{lead}.name < :high"]
     if standing is not None:
-        terms.append("standing = ?4")
-    query = f"SELECT job.* FROM {source} WHERE {' AND '.join(terms)} {order} LIMIT ?5"
-    return query, (low, high or _ABOVE_ALL, tag, standing)
+        terms.append("standing = :standing")
+    query = f"SELECT job.* FROM {source} WHERE {' AND '.join(terms)} {order} LIMIT :limit"
+    return query, selection._asdict() | {"low": low, "high": high or _ABOVE_ALL, "limit": limit}

@@ -19,6 +19,9 @@ CACHED = 128
 _STEP = 100
 _MOST_ROWS = 1000
 
+#: `?1` is of no use: early Python 3.12 takes it for a name, and warns.
+Values = Sequence[object] | dict[str, object]
+
 
 class Statements:
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -28,7 +31,7 @@ class Statements:
         #: Until this is called, its last statement keeps even a closed connection's file open.
         self.close = cursor.close
 
-    def select(self, columns: str, query: str, *values: object) -> list[Any]:
+    def select(self, columns: str, query: str, values: Values = ()) -> list[Any]:
         """The `columns` of each row of `query`, in its order."""
         try:
             whole = f"CAST(json_group_array(json_array({columns})) AS BLOB) AS batch"

@@ -8,7 +8,7 @@ from tickwork._jobs.row import COLUMNS, ENTRY_COLUMNS, STATE_COLUMNS, Entry, Nod
 from tickwork._stores.protocol import Selection
 from tickwork._stores.sqlite.pages import page_query
 from tickwork._stores.sqlite.presence import Presence
-from tickwork._stores.sqlite.statements import Statements, to_json
+from tickwork._stores.sqlite.statements import Statements, Values, to_json
 
 
 def _insert_into(table: str, columns: Sequence[str]) -> str:
@@ -64,9 +64,9 @@ class SqliteTransaction:
         self._before = before
         self.known = self._ids, self._stored = Known({}, {})
 
-    def _rows(self, query: str, *values: object) -> list[Row]:
+    def _rows(self, query: str, values: Values) -> list[Row]:
         rows, stored, ids = [], self._stored, self._ids
-        for found in self._sql.select(_ROW, query, *values):
+        for found in self._sql.select(_ROW, query, values):
             ids[found[0]] = found.pop()
             stored[found[0]] = found
             rows.append(Row(*found))
@@ -87,7 +87,7 @@ class SqliteTransaction:
             self._ids.update(zip(names, map(before.ids.__getitem__, names), strict=True))
             self._stored.update(zip(names, map(before.values.__getitem__, names), strict=True))
             return {name: Row(*values) for name, values in self._stored.items()}
-        return {row.name: row for row in self._rows(_NAMED, to_json(list(names)))}
+        return {row.name: row for row in self._rows(_NAMED, [to_json(list(names))])}
 
     def try_load(self, names: Collection[str]) -> tuple[dict[str, Row], Collection[str]]:
         return self.load(names), ()
@@ -100,20 +100,19 @@ class SqliteTransaction:
             return []
         wanted = [(lane, self.now, max(0, min(quota, limit))) for lane, quota in quotas.items()]
         if len(wanted) == 1:
-            return self._rows(_FRONT, *wanted[0])
-        fronts = [pair for each in wanted for pair in self._sql.select("due_at, id", _FRONT, *each)]
-        return self._rows(_NUMBERED, to_json([pair[1] for pair in sorted(fronts)[:limit]]))
+            return self._rows(_FRONT, wanted[0])
+        fronts = [pair for each in wanted for pair in self._sql.select("due_at, id", _FRONT, each)]
+        return self._rows(_NUMBERED, [to_json([pair[1] for pair in sorted(fronts)[:limit]])])
 
     def front(self, lane: str, limit: int) -> list[Row]:
-        return self._rows(_FRONT, lane, _FOREVER, limit)
+        return self._rows(_FRONT, (lane, _FOREVER, limit))
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
-        query, values = page_query(selection)
-        return self._rows(query, *values, limit)
+        return self._rows(*page_query(selection, limit))
 
     def claims(self, node: str) -> dict[str, int]:
         query = "SELECT * FROM tickwork_jobs INDEXED BY tickwork_jobs_owned WHERE owner = ?"
-        return dict(self._sql.select("name, flags", query, node))
+        return dict(self._sql.select("name, flags", query, [node]))
 
     def held(self) -> list[str]:
         query = "SELECT * FROM tickwork_jobs INDEXED BY tickwork_jobs_held WHERE holders NOT NULL"
@@ -127,7 +126,7 @@ class SqliteTransaction:
         if added == len(rows):
             return ()
         query = "SELECT name FROM tickwork_jobs ORDER BY id DESC LIMIT ?"
-        return set(columns["name"]).difference(*self._sql.select("name", query, added))
+        return set(columns["name"]).difference(*self._sql.select("name", query, [added]))
 
     def save(self, rows: Sequence[Row]) -> None:
         self._update(rows, COLUMNS.index(STATE_COLUMNS[0]))
@@ -193,12 +192,12 @@ class SqliteTransaction:
         if name is None:
             query = """SELECT name AS job, entry.* FROM tickwork_history AS entry
                 CROSS JOIN tickwork_jobs ON tickwork_jobs.id = job_id
-                ORDER BY entry.id DESC LIMIT ?2"""
+                ORDER BY entry.id DESC LIMIT :limit"""
         else:
-            query = """SELECT ?1 AS job, * FROM tickwork_history INDEXED BY tickwork_history_job
-                WHERE job_id = (SELECT id FROM tickwork_jobs WHERE name = ?1)
-                ORDER BY number DESC, id DESC LIMIT ?2"""
-        return [tuple(entry) for entry in self._sql.select(_ENTRY, query, name, limit)]
+            query = """SELECT :name AS job, * FROM tickwork_history INDEXED BY tickwork_history_job
+                WHERE job_id = (SELECT id FROM tickwork_jobs WHERE name = :name)
+                ORDER BY number DESC, id DESC LIMIT :limit"""
+        return list(map(tuple, self._sql.select(_ENTRY, query, {"name": name, "limit": limit})))
 
     def nodes(self) -> list[Node]:
         found = self._sql.select("id, label, tasks", "SELECT * FROM tickwork_nodes")
