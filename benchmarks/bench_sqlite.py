@@ -43,12 +43,13 @@ def against_the_peer(file):
             lambda path, jobs=jobs: stores.recurring(path, jobs, 1),
             10,
         )
-    yield rate(
-        "sustained runs, a backlog of one-off jobs",
-        lambda engine: stores.peer_backlog(engine, 2_000),
-        lambda path: stores.backlog(path, 20_000),
-        10,
-    )
+    for limit, target in ((1000, 10), (20, None)):
+        yield rate(
+            f"sustained runs, a backlog of one-off jobs, max_running={limit}",
+            lambda engine: stores.peer_backlog(engine, 2_000),
+            lambda path, limit=limit: stores.backlog(path, 20_000, max_running=limit),
+            target,
+        )
     for work, jobs, target in (("10,000 with add_many", 10_000, 10), ("one by one", 2_000, 1)):
         yield rate(
             f"adding jobs, {work}",

@@ -94,9 +94,9 @@ async def peer_recurring(engine, jobs, seconds=1.5):
 
 
 @measured
-async def backlog(location, jobs):
+async def backlog(location, jobs, **task_options):
     """Runs a second, of one-off jobs that are all due, with start and shutdown."""
-    scheduler = _with_task(location)
+    scheduler = _with_task(location, **task_options)
     await scheduler.add_many(_specs(after(0), jobs))
     total, began = runs + jobs, time.perf_counter()
     async with scheduler:
