@@ -53,6 +53,8 @@ class Desk:
         #: Declarations that no running scheduler has stored.
         self.unstored: dict[str, Declaration] = {}
         self.abandoned: dict[str, Attempt] = {}
+        #: Hears of lost runs and skipped occurrences: the task or declared job, outcome and count.
+        self.on_unfinished: Callable[[str, str, int], None] | None = None
         self._create = create
         self._lookout: Lookout | None = None
         self._pid = 0

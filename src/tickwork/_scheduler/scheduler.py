@@ -29,6 +29,7 @@ from tickwork._scheduler.manager import Manager, stand_ins
 from tickwork._scheduler.registry import Function, Registry, default_name
 from tickwork._scheduler.session import Attachment, Session
 from tickwork._scheduler.settings import Settings
+from tickwork._scheduler.systemd import notify_systemd
 from tickwork._schedules.base import BaseSchedule, Schedule
 from tickwork._schedules.custom import to_schedule
 from tickwork._stores.locate import StoreLocation, store_maker
@@ -210,6 +211,8 @@ class Scheduler(Manager):
         twin._originals, twin._session, twin._attachments = (*self._originals, self), None, []
         twin._providers = self._providers.copy()
         twin.use_store(store)
+        for desk in twin._desks:
+            desk.on_unfinished = None
         return twin
 
     def use_store(self, store: StoreLocation) -> None:
@@ -222,6 +225,7 @@ class Scheduler(Manager):
             for make_store in (store_maker(store), MemoryStore)
         )
         for old, new in zip(self._desks, desks, strict=False):
+            new.on_unfinished = old.on_unfinished
             for name, (work, schedule) in old.registry.declared.items():
                 new.declare(name, work, schedule)
             for name, (work, max_running) in old.registry.tasks.items():
@@ -284,7 +288,7 @@ class Scheduler(Manager):
             for number in (signal.SIGINT, signal.SIGTERM)
         }
         try:
-            async with self:
+            async with self, notify_systemd():
                 if limit is not None:
                     loop.call_later(limit, signalled.set)
                 await signalled.wait()
