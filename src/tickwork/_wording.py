@@ -3,11 +3,9 @@
 import re
 from datetime import datetime, timedelta
 
-from tickwork import Outcome, RunRecord, State
+from tickwork import Health, JobStatus, Outcome, RunRecord, State
 from tickwork._time.durations import MICROSECOND, format_roughly
 
-#: What an operator must look at, the worst first.
-TROUBLED_STATES = (State.UNRESPONSIVE, State.FAILED, State.ORPHANED)
 FAILURES = (Outcome.ERROR, Outcome.TIMEOUT, Outcome.STALLED, Outcome.LOST)
 
 #: How a state or an outcome is coloured. Those that are not here are left plain.
@@ -16,6 +14,17 @@ TONES: dict[str, str] = {
     **dict.fromkeys((State.ORPHANED, State.PAUSED, State.STOPPED, Outcome.CANCELLED), "warn"),
     State.RUNNING: "busy",
     Outcome.OK: "good",
+}
+
+#: What is said once a request has been carried out.
+DONE = {
+    "pause": "Paused",
+    "resume": "Resumed",
+    "stop": "Stopped",
+    "start": "Started",
+    "cancel": "Cancelled any current run of",
+    "delete": "Deleted",
+    "run_soon": "Requested a run of",
 }
 
 # Controls steer a terminal, direction marks reorder the text around them, and a lone surrogate
@@ -63,18 +72,44 @@ def absolute(moment: datetime) -> str:
 
 
 def outcome_of(run: RunRecord) -> str:
-    return f"{run.count:,} skipped" if run.outcome is Outcome.SKIPPED else run.outcome
+    if run.outcome is Outcome.SKIPPED:
+        return f"{run.count:,} skipped"
+    return f"{run.outcome} (attempt {run.attempt})" if run.attempt > 1 else run.outcome
+
+
+def last_outcome_of(status: JobStatus) -> str:
+    again = status.fail_count > 1 and status.last_outcome in FAILURES
+    return f"{status.last_outcome or '-'}{f' ({status.fail_count:,} in a row)' * again}"
 
 
 def duration_of(run: RunRecord) -> str:
     return "-" if run.outcome is Outcome.SKIPPED else span(run.finished_at - run.started_at)
 
 
-def last_failure(runs: list[RunRecord]) -> RunRecord | None:
-    return next((run for run in runs if run.outcome in FAILURES), None)
+def summary_of(run: RunRecord, now: datetime) -> str:
+    """'error after 2s, 5m ago, attempt 2, on web-1:4242'."""
+    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
+    when = relative(run.finished_at, now)
+    return f"{run.outcome} after {duration_of(run)}, {when}{attempt}, on {run.node}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def processes(health: Health) -> str:
+    return counted(len(health.nodes), "live process", "live processes")
 
 
 def headline(error: str | None, longest: int = 200) -> str:
     """The line of an error's text that says what went wrong."""
     line = one_line((error or "").strip().partition("\n")[0])
     return line if len(line) <= longest else f"{line[: longest - 3]}..."
+
+
+def needs_web_extra(error: ModuleNotFoundError) -> str:
+    package = str(error.name).partition(".")[0]
+    return (
+        f"the dashboard needs {package}, from tickwork's web extra: run pip install '.[web]' in "
+        "a clone, or pip install 'tickwork[web] @ git+URL'"
+    )

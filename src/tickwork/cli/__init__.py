@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from tickwork.cli import steer, watch
+from tickwork.cli.dashboard import dashboard_command
 from tickwork.cli.errors import one_line_errors
 from tickwork.cli.preview import forecast_command, next_command
 from tickwork.cli.run import run_command
@@ -31,6 +33,18 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         run_command,
+        watch.jobs_command,
+        watch.show_command,
+        watch.history_command,
+        watch.health_command,
+        dashboard_command,
+        steer.pause_command,
+        steer.resume_command,
+        steer.stop_command,
+        steer.start_command,
+        steer.cancel_command,
+        steer.run_now_command,
+        steer.delete_command,
         next_command,
         forecast_command,
         schema_command,

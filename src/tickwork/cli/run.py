@@ -6,7 +6,7 @@ import click
 
 from tickwork import Scheduler
 from tickwork._time.durations import to_micros
-from tickwork._wording import printable
+from tickwork._wording import counted, printable
 from tickwork.cli import store
 from tickwork.cli.target import load_scheduler
 
@@ -42,28 +42,21 @@ def run_command(target: str, duration: str | None, log_level: str) -> None:
     handler.setFormatter(_Readable("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
     if not log.hasHandlers():
         logging.basicConfig(level=log_level.upper(), handlers=[handler])
-    scheduler = _on_chosen_store(scheduler)
-    count = len(scheduler.declared)
-    log.info("starting %d declared job%s on %s", count, "s" * (count != 1), scheduler.store_label)
+    _choose_store(scheduler)
+    jobs = counted(len(scheduler.declared), "declared job")
+    log.info("starting with %s, on %s", jobs, scheduler.store_label)
     scheduler.run(duration)
     log.info("stopped")
 
 
-def _on_chosen_store(scheduler: Scheduler) -> Scheduler:
+def _choose_store(scheduler: Scheduler) -> None:
     """A variable left in a shell must not turn a development checkout loose on production."""
-    wanted = store.from_option()
-    if wanted is None:
-        wanted = store.from_environment()
-        if wanted is None:
-            return scheduler
-        if scheduler.store_label != Scheduler().store_label:
-            if Scheduler(wanted).store_label != scheduler.store_label:
-                log.warning(
-                    "the code names its store, so %s is ignored; --store would replace it",
-                    store.VARIABLE,
-                )
-            return scheduler
-    return scheduler.copy(wanted)
+    option, variable = store.from_option(), store.from_environment()
+    in_memory = scheduler.store_label == Scheduler().store_label
+    if option is not None or (variable and in_memory):
+        scheduler.use_store(variable if option is None else option)
+    elif variable and Scheduler(variable).store_label != scheduler.store_label:
+        log.warning("the code names a store, so %s is ignored; --store wins", store.VARIABLE)
 
 
 class _Readable(logging.Formatter):

@@ -1,0 +1,49 @@
+"""All that an operator is told of one job, on the command line and in the dashboard."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from tickwork import Job, JobStatus, RunRecord
+from tickwork._wording import FAILURES, relative
+
+#: How far back the last failure is looked for: the whole of a default history.
+_RUNS_SEARCHED = 100
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    #: If the text is a relative time, the instant itself.
+    moment: datetime | None = None
+
+
+class Report(NamedTuple):
+    status: JobStatus
+    upcoming: list[datetime]
+    runs: list[RunRecord]
+    last_failure: RunRecord | None
+
+    def facts(self, now: datetime) -> list[Fact]:
+        status = self.status
+
+        def time(label: str, moment: datetime | None, absent: str) -> Fact:
+            return Fact(label, relative(moment, now) if moment else absent, moment)
+
+        facts = [
+            Fact("Schedule", status.schedule),
+            Fact("Task", status.task or ""),
+            time("Next run", status.next_run, "none planned"),
+            time("Last run", status.last_run, "never"),
+            time("Last success", status.last_success, "never"),
+            Fact("Failures in a row", f"{status.fail_count:,}" if status.fail_count else ""),
+        ]
+        return [fact for fact in facts if fact.text]
+
+
+async def report_on(job: Job, runs: int) -> Report:
+    status, history = await job.status(), await job.history(max(runs, _RUNS_SEARCHED))
+    return Report(status, await job.upcoming(5), history[:runs], last_failure(history))
+
+
+def last_failure(runs: list[RunRecord]) -> RunRecord | None:
+    return next((run for run in runs if run.outcome in FAILURES), None)
