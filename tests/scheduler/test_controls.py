@@ -308,3 +308,14 @@ async def test_requests_need_not_be_waited_for(scheduler, clock):
         await job.cancel(wait=False)
         await clock.advance("200s")
     assert (probe.starts, probe.cancelled, probe.ends) == ([0, 1], [1], [101])
+
+
+async def test_rescheduling_puts_a_deadline_off(scheduler, clock, caplog):
+    caplog.set_level("DEBUG", "tickwork")
+    async with scheduler:
+        job, probe = await add(scheduler, after("30s"))
+        await clock.advance("10s")
+        await job.reschedule(after("30s"))
+        await clock.advance("1m")
+    assert probe.starts == [40]
+    assert caplog.messages == ["job 'job': ok, after 0.000 s"]

@@ -81,13 +81,18 @@ def revive(row: Row, fresh: Row) -> None:
 
 
 def reschedule(row: Row, schedule: BaseSchedule, now: int) -> None:
+    """`after` counts from now even if it is the same delay: that is how a deadline is put off."""
+    _change_schedule(row, schedule, now, afresh=schedule.once and schedule.relative)
+
+
+def _change_schedule(row: Row, schedule: BaseSchedule, now: int, *, afresh: bool) -> None:
     """An equal schedule keeps its next time, and an instant that has run well does not repeat."""
     detail = Detail.salvaged(row)
     planned = row.next_run is not None or bool(detail.owed())
     if row.owner is not None and schedule.rest is not None:
         planned = True
     spent = not planned and (schedule.relative or (row.fail_count > 0 and row.owner is None))
-    if row.schedule != schedule.stored or spent:
+    if afresh or spent or row.schedule != schedule.stored:
         plan_afresh(row, detail, schedule, now)
     elif row.problem is not None:
         row.problem, row.hold = None, 0
@@ -96,7 +101,7 @@ def reschedule(row: Row, schedule: BaseSchedule, now: int) -> None:
 
 def replace(row: Row, fresh: Row, schedule: BaseSchedule, now: int) -> None:
     row.task, row.kwargs, row.tags, row.lane = fresh.task, fresh.kwargs, fresh.tags, fresh.lane
-    reschedule(row, schedule, now)
+    _change_schedule(row, schedule, now, afresh=False)
 
 
 def request_run(row: Row, serial: int, runnable: bool, now: int) -> int:

@@ -85,7 +85,8 @@ def _settle(
     detail.current, detail.notifications = None, []
     ended, exception, retry = entry[4], claim.exception, options.retry
     try:
-        lost = claim.outcome is Outcome.LOST
+        if lost := claim.outcome is Outcome.LOST:
+            ledger.unfinished.append((row.task or row.name, "lost", 1))
         if lost or (claim.cut_short and claim.outcome is Outcome.CANCELLED):
             _interrupt(row, detail, occurrence, crashed=lost)
         elif occurrence.kind == MANUAL:
@@ -162,6 +163,8 @@ def lose(row: Row, node: str, why: str, ledger: Ledger) -> None:
     crashed = not row.flags & ABANDONED
     occurrence = _disown(row, started=True, crashed=crashed)
     row.last_outcome = outcome = "lost" if crashed else "cancelled"
+    if crashed:
+        ledger.unfinished.append((row.task or row.name, "lost", 1))
     ledger.entries.append(
         (
             row.name,

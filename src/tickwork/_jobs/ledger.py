@@ -7,7 +7,7 @@ from tickwork._time.instants import format_instant, to_datetime
 
 
 class Ledger:
-    __slots__ = ("entries", "events", "keep_finished", "node", "now")
+    __slots__ = ("entries", "events", "keep_finished", "node", "now", "unfinished")
 
     def __init__(self, now: int, node: str, keep_finished: int) -> None:
         self.now = now
@@ -17,6 +17,8 @@ class Ledger:
         self.entries: list[Entry] = []
         #: For handlers, each with the job's task.
         self.events: list[tuple[str | None, Failure | StateChange]] = []
+        #: For telemetry, what was lost or skipped: the task or declared job, outcome and count.
+        self.unfinished: list[tuple[str, str, int]] = []
 
     def changed(self, row: Row, previous: State, exception: BaseException | None = None) -> None:
         if (state := state_of(row)) is not previous:
@@ -29,6 +31,7 @@ class Ledger:
         amount = f"{'' if exact else 'at least '}{count:,} occurrence{'s' * (count != 1)}"
         text = f"{amount} from {format_instant(first)} {why}"
         now = self.now
+        self.unfinished.append((row.task or row.name, "skipped", count))
         self.entries.append(
             (row.name, number, first, now, now, 0, "skipped", text, self.node, number, count)
         )

@@ -136,6 +136,8 @@ class Attempt:
         self.cancel(Outcome.CANCELLED, "abandoned")
         self._abandoned = self._over = True
         self._stop_timers()
+        self.claim.outcome, self.claim.error = Outcome.CANCELLED, "abandoned"
+        self._stop_observing()  # its task may never end
         if self._child is not None:
             self._child.kill(wait=True)
         elif self._lane is not None:
@@ -181,7 +183,9 @@ class Attempt:
     ) -> None:
         """Log a sentence that begins with this attempt's title."""
         claim = self.claim
-        extra = {"job": claim.name, "key": claim.key, "attempt": claim.attempt}
+        extra: dict[str, object] = {"job": claim.name}
+        if self.is_job:
+            extra |= {"key": claim.key, "attempt": claim.attempt}
         details = None if error is None else (type(error), error, error.__traceback__)
         log.log(level, f"%s {message}", self.title(), *arguments, exc_info=details, extra=extra)
 
@@ -295,7 +299,6 @@ class Attempt:
         if self._lane is not None:
             self._lane.close()
         if self._abandoned:
-            self._stop_observing()
             return
         self._over = True
         try:

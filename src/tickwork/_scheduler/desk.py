@@ -152,7 +152,7 @@ class Desk:
 
     def exchanged(self, exchange: Exchange) -> None:
         ledger = exchange.ledger
-        if ledger.events:
+        if ledger.events or ledger.unfinished:
             self.committed(ledger)
         elif self.store.shared and self._lookout and (ledger.entries or exchange.reports):
             current_clock().nudge(self._lookout.look)
@@ -165,6 +165,9 @@ class Desk:
         lookout = self._lookout
         if self.store.shared:
             current_clock().nudge(lookout.look if lookout else None)
+        if self.on_unfinished is not None:
+            for each in ledger.unfinished:
+                self.on_unfinished(*each)
         if ledger.events and lookout is not None and self.lookout is not None:
             self._emit(lookout.engine.runtime, ledger)
 

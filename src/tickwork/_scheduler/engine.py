@@ -7,6 +7,8 @@ from itertools import chain
 
 from tickwork._errors import StoreError
 from tickwork._jobs.records import Outcome
+from tickwork._jobs.row import Entry
+from tickwork._jobs.status import record_of
 from tickwork._running.attempt import Attempt
 from tickwork._running.runtime import Runtime
 from tickwork._scheduler.exchange import Exchange, Report, Run
@@ -172,6 +174,8 @@ class Engine:
         if exchange.busy:
             self._put_off(exchange, exchange.busy, 5 * _CONTENDED)
         if ledger.entries:
+            if log.isEnabledFor(logging.DEBUG):
+                _log_records(ledger.entries)
             self._since_trim += len(ledger.entries)
             if self._since_trim > worker.settings.history_total // 20:
                 self.trim_history()
@@ -308,6 +312,13 @@ class Engine:
 def report_trouble(error: BaseException) -> None:
     expected = isinstance(error, StoreError)
     log.error("%s; trying again", error, exc_info=None if expected else error)
+
+
+def _log_records(entries: list[Entry]) -> None:
+    for record in map(record_of, entries):
+        took = (record.finished_at - record.started_at).total_seconds()
+        extra = {"job": record.name, "key": record.key, "attempt": record.attempt}
+        log.debug("job %r: %s, after %.3f s", record.name, record.outcome, took, extra=extra)
 
 
 def _log_mishaps(exchange: Exchange) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tickwork._jobs.lanes import EXPIRING
-from tickwork._jobs.row import UNRESPONSIVE
+from tickwork._jobs.row import UNRESPONSIVE, Row
 from tickwork._jobs.status import Outlook
 from tickwork._stores.protocol import Transaction
 
@@ -32,18 +32,24 @@ class Health:
         return self.ok
 
 
-def examine(
-    transaction: Transaction, outlook: Outlook, late: int
-) -> tuple[list[str], list[str], list[str]]:
-    """The overdue jobs, the unresponsive ones and the nodes.
+def overdue_rows(transaction: Transaction, outlook: Outlook, late: int, most: int) -> list[Row]:
+    """Up to `most` of each lane.
 
     An orphan is not overdue: a job that was removed from the code would fail every probe.
     """
     limit, overdue = transaction.now - late, []
     for lane, due_at in transaction.heads().items():
         if due_at < limit and lane[:1] != EXPIRING and not outlook.why_orphaned(lane):
-            rows = transaction.front(lane, _MOST_NAMES)
-            overdue += [row.name for row in rows if row.due_at and row.due_at < limit]
+            rows = transaction.front(lane, most)
+            overdue += [row for row in rows if row.due_at and row.due_at < limit]
+    return overdue
+
+
+def examine(
+    transaction: Transaction, outlook: Outlook, late: int
+) -> tuple[list[str], list[str], list[str]]:
+    """The overdue jobs, the unresponsive ones and the nodes."""
+    overdue = [row.name for row in overdue_rows(transaction, outlook, late, _MOST_NAMES)]
     claims = (transaction.claims(node) for node in outlook.labels)
     hung = [name for each in claims for name, flags in each.items() if flags & UNRESPONSIVE]
     return overdue, hung, sorted(outlook.labels.values())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.records import Outcome
 from tickwork._jobs.row import CANCEL, Node
+from tickwork._jobs.status import record_of
 from tickwork._scheduler import membership
 from tickwork._scheduler.engine import CUT_OFF, Engine, report_trouble
 from tickwork._scheduler.registry import Declaration
@@ -164,9 +165,9 @@ class Lookout:
             self.engine.wake()
 
     def _note(self, ledger: Ledger) -> None:
-        for entry in ledger.entries:
-            name, node, why = entry[0], entry[8], entry[7]
-            log.warning("job %r on %s: %s", name, node, why, extra={"job": name})
+        for run in map(record_of, ledger.entries):
+            extra = {"job": run.name, "key": run.key, "attempt": run.attempt}
+            log.warning("job %r on %s: %s", run.name, run.node, run.error, extra=extra)
         self._committed(ledger)
 
     def _report(self, error: BaseException) -> None:

@@ -140,8 +140,8 @@ class Session:
         await self._until(lambda: engine.settled or self._hurry > 2, _LAST_TRIES, "the store")
         lookout.stop()
         abandoned, unrecorded = engine.halt()
-        for name, attempt in abandoned.items():
-            log.error("job %r ignores cancellation, and is abandoned", name, extra={"job": name})
+        for attempt in abandoned.values():
+            attempt.report(logging.ERROR, "ignores cancellation, and is abandoned")
             attempt.abandon()
         if abandoned:
             desk.abandoned |= abandoned
