@@ -176,7 +176,7 @@ async def peer_restart(engine, jobs):
 @measured
 async def fill(location, jobs, task="count", schedule=None, **more):
     """Add jobs to any store. By default they are for tomorrow."""
-    async with tickwork.connect(location) if task != "count" else _with_task(location) as client:
+    async with tickwork.connect(location) as client:
         for done in range(0, jobs, 50_000):
             batch = min(50_000, jobs - done)
             await client.add_many(_specs(schedule or after("1d"), batch, task, **more))

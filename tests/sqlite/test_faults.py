@@ -120,14 +120,26 @@ def test_workers_rest_together_and_only_when_they_are_in_the_way(monkeypatch):
     rests, now = [], 0
     monkeypatch.setattr(courtesy, "REAL_CLOCK", SimpleNamespace(monotonic=lambda: now))
     monkeypatch.setattr(courtesy, "time", SimpleNamespace(sleep=lambda s: rests.append(now + s)))
-    for needed, busy, late in ((True, 2, 0), (True, 2, 0.05), (True, 1, 0), (False, 3, 0)):
+    for needed, busy, late in ((True, 2, 0), (True, 2, 0.05), (True, 0.9, 0), (False, 2, 0)):
         worker, now = courtesy.Courtesy(), 31
         worker.needed = needed
         worker.give_way()
-        worker.busy, now = busy, 33 + late
+        worker.busy, now = busy, 32 + late
         worker.give_way()
         worker.give_way()
-    assert rests == pytest.approx([33.15, 33.15])
+    assert rests == pytest.approx([32.15, 32.15])
+
+
+def test_the_log_stays_small_under_writers_that_are_never_idle(path, open_store):
+    def add(store, prefix):
+        for n in range(150):
+            put(store, row(f"{prefix}{n}", kwargs="x" * 200_000))
+            write(store, lambda tx, name=f"{prefix}{n}": tx.delete([name]))
+            yield os.path.getsize(f"{path}-wal")
+
+    with ThreadPoolExecutor() as threads:
+        sizes = threads.map(max, [add(open_store(path), prefix) for prefix in "abc"])
+        assert max(sizes) < 30_000_000  # of the 90 MB written
 
 
 def test_a_full_database_is_reported_and_keeps_what_it_had(store):

@@ -142,6 +142,19 @@ def test_what_this_user_may_not_write(folder_mode, file_mode, message):
         assert os.listdir(folder) == before
 
 
+def test_a_reader_leaves_no_log_that_would_shut_the_writers_out():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        make_store(path := Path(folder) / "jobs.db")
+        path.chmod(0o444)
+        code = """
+            become_an_ordinary_user()
+            try: store.open(StillClock(), create=False)
+            except StoreError as error: print(error)"""
+        assert "can read it only while a scheduler has it open" in run(path, code)
+        assert os.listdir(folder) == ["jobs.db"]
+
+
 @pytest.mark.parametrize("name", ["a b?mode=ro#c%20.db", "予定.db", "file:x", os.fsdecode(b"\xff")])
 def test_any_file_name_means_itself(tmp_path, open_store, name):
     make_store(tmp_path / name)

@@ -9,7 +9,7 @@ import time
 
 from tickwork._time.clock import REAL_CLOCK
 
-_ROUND = 3.0
+_ROUND = 2.0
 _REST = 0.15
 
 

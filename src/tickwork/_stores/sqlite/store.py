@@ -28,12 +28,14 @@ PATIENCE = 5.0
 #: Seconds between tries. SQLite's own wait slows to ten a second, which a busy writer starves.
 _PAUSE = 0.001
 _QUEUE_SECONDS = 0.25
+_LOG_BYTES = 4_000_000
 _SETTINGS = (
     "PRAGMA synchronous = FULL",
     "PRAGMA cache_size = -8000",
     "PRAGMA temp_store = MEMORY",
     "PRAGMA secure_delete = FAST",
-    "PRAGMA journal_size_limit = 16000000",
+    "PRAGMA wal_autocheckpoint = 0",
+    f"PRAGMA journal_size_limit = {_LOG_BYTES}",
 )
 
 
@@ -144,9 +146,16 @@ class SqliteStore(Store):
         sql.run("COMMIT")
         if write:
             self._known, self._others_writes = transaction.known, others_writes
+            self._empty_log(sql)
         if misled:
             self._disconnect()
         return result
+
+    def _empty_log(self, sql: Statements) -> None:
+        """SQLite's own checkpoint lets other writers in, so with busy ones the log only grows."""
+        with suppress(OSError, sqlite3.Error):  # the commit stands, and the next one tries again
+            if os.stat(f"{self._path}-wal").st_size > _LOG_BYTES:
+                sql.run("PRAGMA wal_checkpoint(FULL)").fetchall()
 
     def _schema_was_read(self, sql: Statements) -> bool:
         """Whether the connection has read the schema, and so the statistics, since last asked."""
