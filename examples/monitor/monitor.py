@@ -54,8 +54,8 @@ async def check(site: Website) -> None:
 
 @scheduler.job(after("2.5s"))
 def outage(site: Website) -> None:
-    site.stop()
     log.info("--- the site goes down ---")
+    site.stop()
     time.sleep(3.7)
     site.start()
     log.info("--- the site is back ---")

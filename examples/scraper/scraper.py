@@ -19,7 +19,7 @@ class Catalogue(dict[str, float]):
     """Prices by product. It stands for your database."""
 
 
-scheduler.provide(Catalogue, lambda: Catalogue(), scope="scheduler")
+scheduler.provide(Catalogue, Catalogue, scope="scheduler")
 
 
 @scheduler.provide

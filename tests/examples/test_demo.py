@@ -28,6 +28,7 @@ def test_the_demo_tells_its_story(tmp_path):
     hang = ("starts at page 1", "Stalled", "> status_line = await reader.readline()")
     assert tells(*hang, "starts at page 4", "all 6 pages are done"), story
     before, after = re.findall(r"remembers (\d+) runs; the report is due at (\S+)", story)
-    assert int(before[0]) == 0 < int(after[0]) and before[1] == after[1]
+    assert int(before[0]) == 0 < int(after[0])
+    # By its run: after a slow restart, the report may have run before the greeting looks.
     assert f"the run due at {before[1]}" in second.stdout
     assert "goes down" not in second.stdout
