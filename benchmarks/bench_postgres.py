@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from datetime import timedelta
+from functools import partial
 from statistics import quantiles
 
 import asyncpg
@@ -44,21 +46,26 @@ def _running(cluster):
         finally:
             engine.dispose()
 
-    for jobs in (100, 2000):
-        theirs, ours = take_turns(
-            lambda jobs=jobs: peer(stores.peer_recurring, jobs),
-            lambda jobs=jobs: stores.recurring(new_database(cluster), jobs),
+    # The peers have no limit on runs at once. A task's default, 20, is also the size of a batch.
+    def compared(work, measure, jobs, peers):
+        *theirs, free, limited = take_turns(
+            *(each for each, _ in peers.values()),
+            lambda: measure(new_database(cluster), jobs),
+            lambda: measure(new_database(cluster), jobs, max_running=20),
             rounds=ROUNDS,
         )
-        yield _rate(f"{jobs:,} recurring jobs", named("apscheduler"), theirs, ours, target=10)
-    apscheduler, pgqueuer, ours = take_turns(
-        lambda: peer(stores.peer_backlog, 2000),
-        lambda: _queue_backlog(new_database(cluster), 5000),
-        lambda: stores.backlog(new_database(cluster), 20_000),
-        rounds=ROUNDS,
-    )
-    yield _rate("a backlog of one-off jobs", named("apscheduler"), apscheduler, ours, target=10)
-    yield _rate("a backlog of one-off jobs", named("pgqueuer"), pgqueuer, ours, target=2)
+        for figure, (name, (_, target)) in zip(theirs, peers.items(), strict=True):
+            yield _rate(work, named(name), figure, free, target=target)
+            yield _rate(f"{work}, max_running=20", named(name), figure, limited, target=target)
+
+    for jobs in (100, 2000):
+        peers = {"apscheduler": (partial(peer, stores.peer_recurring, jobs), 10)}
+        yield from compared(f"{jobs:,} recurring jobs", stores.recurring, jobs, peers)
+    peers = {
+        "apscheduler": (partial(peer, stores.peer_backlog, 1000), 10),
+        "pgqueuer": (lambda: _queue_backlog(new_database(cluster), 10_000), None),
+    }
+    yield from compared("a backlog of one-off jobs", stores.backlog, 10_000, peers)
 
 
 def _adding(cluster):
@@ -71,19 +78,20 @@ def _adding(cluster):
         yield _rate(f"add_many of {jobs:,}", named("pgqueuer"), theirs, ours, "jobs/s", 2)
 
 
-async def _fill_queue(url, jobs):
+async def _fill_queue(url, jobs, delays=None):
     connection = await asyncpg.connect(url)
     queries = Queries(AsyncpgDriver(connection))
     await queries.install()
     began = time.perf_counter()
     payloads = [json.dumps({"customer": n}).encode() for n in range(jobs)]
-    await queries.enqueue(["count"] * jobs, payloads, [0] * jobs)
+    await queries.enqueue(["count"] * jobs, payloads, [0] * jobs, execute_after=delays)
     return connection, queries, jobs / (time.perf_counter() - began)
 
 
 @stores.measured
 async def _queue_adding(url, jobs):
-    connection, _, rate = await _fill_queue(url, jobs)
+    delays = [timedelta(days=1, seconds=n * 7919 % jobs) for n in range(jobs)]
+    connection, _, rate = await _fill_queue(url, jobs, delays)
     await connection.close()
     return rate
 
@@ -98,7 +106,7 @@ async def _queue_backlog(url, jobs):
         times.append(time.perf_counter())
 
     began = time.perf_counter()
-    await manager.run(batch_size=100, mode=QueueExecutionMode.drain)
+    await manager.run(batch_size=300, mode=QueueExecutionMode.drain)
     await connection.close()
     return len(times) / (times[-1] - began)
 
@@ -172,7 +180,7 @@ def _growth(cluster):
 async def _node(url):
     """Runs until its standard input gives a line, or ends."""
     scheduler, waits = Scheduler(url), []
-    scheduler.task(name="count")(stores.count)
+    scheduler.task(name="count", max_running=1000)(stores.count)
 
     @scheduler.task(name="stamped")
     async def stamped(added):

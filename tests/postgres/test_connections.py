@@ -1,6 +1,7 @@
 """Whatever becomes of the connection, a call ends, and its work is done once or not at all."""
 
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -178,3 +179,19 @@ def test_a_pooler_is_left_with_no_session_state(postgres_cluster, bouncer, open_
         )
     )
     assert all(sql(bouncer.url, state) == before for _ in range(10))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the server needs TCP_USER_TIMEOUT")
+def test_a_node_that_freezes_while_it_is_sent_rows_loses_its_locks(postgres_cluster, open_store):
+    other = open_store(url := fresh_store(postgres_cluster.url))
+    put(other, row("a"))
+    meanwhile = []
+
+    def work(tx):
+        tx.load(["a"])
+        if not meanwhile:
+            tx._outbox.ask("SELECT repeat('x', 1000000) FROM generate_series(1, 100)")
+            meanwhile.append(write(open_store(url + "&call_timeout=60s"), count_up))
+        return count_up(tx)
+
+    assert (write(open_store(url + "&call_timeout=1s"), work), meanwhile) == (2, [1])

@@ -6,9 +6,11 @@ from click.testing import CliRunner
 
 from tests.postgres.cluster import sql
 from tests.postgres.tools import attend, new_database
-from tests.stores.helpers import AWKWARD_TEXTS, claim, entry, get, put, read, record, row
+from tests.stores.helpers import AWKWARD_TEXTS, claim, entry, get, names, put, read, record, row
 from tickwork._errors import StoreError
 from tickwork._stores.postgres.literals import array, literal
+from tickwork._stores.protocol import Selection
+from tickwork._time.clock import REAL_CLOCK
 from tickwork.cli.schema import schema_command
 
 
@@ -60,8 +62,10 @@ def test_the_command_refuses_a_bad_schema():
 
 
 def test_a_newer_format_is_refused(postgres_url, open_store):
-    open_store(postgres_url)
+    running = open_store(postgres_url, clock=REAL_CLOCK)
     sql(postgres_url, "INSERT INTO tickwork_format VALUES (99)")
+    with pytest.raises(StoreError, match="format 99"):
+        put(running, row("a"))
     with pytest.raises(StoreError, match=r"format 99.*upgrade"):
         open_store(postgres_url)
 
@@ -81,7 +85,8 @@ def test_an_encoding_that_cannot_hold_all_text_is_refused(postgres_cluster, open
 
 
 def test_the_servers_defaults_change_nothing(postgres_cluster, open_store):
-    url = new_database(postgres_cluster, "LOCALE_PROVIDER icu ICU_LOCALE 'en'")
+    has_icu = int(sql(postgres_cluster.url, "SHOW server_version_num")[0][0]) >= 150000
+    url = new_database(postgres_cluster, "LOCALE_PROVIDER icu ICU_LOCALE 'en'" * has_icu)
     for setting in (
         "default_transaction_isolation = serializable",
         "client_encoding = LATIN1",
@@ -95,6 +100,8 @@ def test_the_servers_defaults_change_nothing(postgres_cluster, open_store):
     put(store, *(row(text, detail=text) for text in AWKWARD_TEXTS), row("none"))
     assert all(get(store, text).detail == text for text in AWKWARD_TEXTS)
     assert get(store, "none").detail is None
+    paged = names(read(store, lambda tx: tx.page(Selection(), 100)))
+    assert paged == sorted([*AWKWARD_TEXTS, "none"])
     assert store.transact(lambda tx: tx._read("SHOW synchronous_commit"), write=True) == [("on",)]
 
 

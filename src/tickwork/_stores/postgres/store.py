@@ -135,16 +135,16 @@ class PostgresStore(Store):
         unconfirmed: list[tuple[T, PostgresTransaction, float]] = []
 
         def attempt() -> tuple[T, PostgresTransaction, float]:
-            outbox = Outbox(self._send, self._beginning(write))
-            now = clock.wall() if clock.virtual else self._recent_time()
-            if now is None or unconfirmed:
-                asked_at = REAL_CLOCK.monotonic_micros()
-                if not (begun := outbox.read()):
+            now = None if unconfirmed else self._recent_time()
+            if now is not None:
+                outbox = Outbox(self._send, self._beginning(write, "1"))
+            else:
+                outbox, now = Outbox(self._send), self._begin(write)
+                if now is None:
                     self._run(["ROLLBACK"])
                     return unconfirmed[0]
                 unconfirmed.clear()
-                self._reading = (begun[0][0], asked_at, REAL_CLOCK.monotonic_micros())
-                now = clock.wall() if clock.virtual else begun[0][0]
+            now = clock.wall() if clock.virtual else now
             transaction = PostgresTransaction(outbox, self._address.schema, now, write=write)
             transaction.writer = self._writer
             if lease:
@@ -180,8 +180,17 @@ class PostgresStore(Store):
         fresh = now - answered_at < _READING_LIFE and answered_at - asked_at < _QUICK_READING
         return time + now - answered_at if fresh else None
 
-    def _beginning(self, write: bool) -> list[str]:
-        """Statements that yield the time, or no row if this very call has committed already.
+    def _begin(self, write: bool) -> int | None:
+        """Read the time, and see that no newer tickwork has migrated the tables meanwhile."""
+        asked_at, version = REAL_CLOCK.monotonic_micros(), f"max(version) FROM {self._prefix}format"
+        for now, found in self._run(self._beginning(write, f"{NOW}, (SELECT {version})")):
+            tables.check_version(found or 0, self.label)
+            self._reading = (now, asked_at, REAL_CLOCK.monotonic_micros())
+            return int(now)
+        return None
+
+    def _beginning(self, write: bool, columns: str) -> list[str]:
+        """Statements that yield the columns, or no row if this very call has committed already.
 
         Every write leaves a receipt, which also waits for an earlier try that is still open.
         pg_xact_status() would not do: after a crash or a failover, a lost transaction's id is
@@ -191,7 +200,7 @@ class PostgresStore(Store):
             return [
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
                 self._settings,
-                f"SELECT {NOW}",
+                f"SELECT {columns}",
             ]
         receipts = f"{self._prefix}receipts"
         statements = ["BEGIN ISOLATION LEVEL READ COMMITTED", self._settings, settings.DURABLE]
@@ -205,7 +214,7 @@ class PostgresStore(Store):
             f"INSERT INTO {receipts} AS old VALUES ('{self._writer}', {self._serial}, {NOW}) "
             "ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, "
             "written_at = excluded.written_at WHERE old.serial < excluded.serial "
-            "RETURNING written_at",
+            f"RETURNING {columns}",
         ]
 
     def _persist(self, attempt: Callable[[], T], in_doubt: Callable[[], bool] = bool) -> T:
