@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial, wraps
@@ -69,7 +69,7 @@ class Background:
         else:
             self._stopped.set_result(None)
 
-    def wait_for(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def wait_for(self, call: Callable[[], Awaitable[T]]) -> T:
         loop = self._loop
         if threading.current_thread() is self._thread:
             raise WrongLoop(
@@ -81,7 +81,11 @@ class Background:
                 "background() is not running in this process: its block has ended, or it was "
                 "entered before a fork; enter it in each worker"
             )
-        return asyncio.run_coroutine_threadsafe(call(), loop).result()
+
+        async def on_the_loop() -> T:
+            return await call()
+
+        return asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
 
 
 def _blocking(

@@ -71,6 +71,11 @@ class Desk:
         self._lookout, self._pid = lookout, os.getpid()
         self._wake_waiters(self._waiters)
 
+    def _lookout_here(self) -> Lookout | None:
+        """Set if a scheduler runs on it on the caller's loop."""
+        lookout = self._lookout
+        return lookout if lookout and lookout.loop is asyncio._get_running_loop() else None
+
     def declare(self, name: str, work: Work, schedule: BaseSchedule) -> None:
         declaration = self.registry.declare(name, work, schedule)
         if not self._tell({name: declaration}):
@@ -81,10 +86,9 @@ class Desk:
         self._tell({})
 
     def _tell(self, declared: dict[str, Declaration]) -> bool:
-        lookout = self.lookout
-        if lookout is not None and lookout.loop is asyncio._get_running_loop():
+        if (lookout := self._lookout_here()) is not None:
             lookout.tell(declared)
-        elif lookout is not None:
+        elif (lookout := self.lookout) is not None:
             lookout.loop.call_soon_threadsafe(lookout.tell, declared)
         return lookout is not None
 
@@ -113,32 +117,38 @@ class Desk:
             return call
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, lookout.loop))
 
-    async def read(self, work: Callable[[Transaction], T]) -> T:
-        return await self.at_home(self._transact(work, False, None))
+    def read(self, work: Callable[[Transaction], T]) -> Awaitable[T]:
+        return self._transact(work, False, None)
 
-    async def edit(self, work: Callable[[Transaction], Edit]) -> Edit:
-        return await self.at_home(self._transact(work, True, self._edited))
+    def edit(self, work: Callable[[Transaction], Edit]) -> Awaitable[Edit]:
+        return self._transact(work, True, self._edited)
 
-    async def _transact(
+    def _transact(
+        self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None
+    ) -> Awaitable[T]:
+        if (lookout := self._lookout_here()) is None:
+            return self.at_home(self._transact_from_outside(work, write, then))
+        lookout.publish()  # so that this call finds what was declared before it
+        return lookout.engine.gateway.transact(work, write, then)
+
+    async def _transact_from_outside(
         self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None
     ) -> T:
-        lookout = self._lookout
-        if lookout is not None and lookout.loop is asyncio.get_running_loop():
-            lookout.publish()  # so that this call finds what was declared before it
-            return await lookout.engine.gateway.transact(work, write, then)
+        if self._lookout_here() is not None:
+            return await self._transact(work, write, then)
         async with self.opened() as gateway:
             if declared := dict(self.unstored):
                 await gateway.transact(lambda each: membership.introduce(each, declared), True)
                 for name in declared:
                     self.unstored.pop(name, None)
             result = await gateway.transact(work, write, then)
-        if isinstance(result, Edit) and result.ledger.events and self.lookout is None:
+        if isinstance(result, Edit) and result.ledger.events and not self._lookout_here():
             await self._emit_unstarted(result.ledger)
         return result
 
     def _edited(self, edit: Edit) -> None:
         self.committed(edit.ledger)
-        if (lookout := self.lookout) is not None:
+        if (lookout := self._lookout_here()) is not None:
             for row in edit.rows:
                 if row.owner is None:
                     lookout.engine.expect(row.lane, row.due_at)
@@ -168,7 +178,7 @@ class Desk:
         if self.on_unfinished is not None:
             for each in ledger.unfinished:
                 self.on_unfinished(*each)
-        if ledger.events and lookout is not None and self.lookout is not None:
+        if ledger.events and (lookout := self._lookout_here()) is not None:
             self._emit(lookout.engine.runtime, ledger)
 
     def _emit(self, runtime: Runtime, ledger: Ledger) -> None:

@@ -110,10 +110,19 @@ class Engine:
                 if (earliest is None or due_at < earliest) and worker.room_in(lane):
                     earliest = due_at
         if earliest is not None:
-            self._set_timer(earliest if earliest > not_before or not not_before else not_before)
+            if not_before and earliest < not_before:
+                earliest = not_before
+            if earliest != self._wake_at:
+                self._set_timer(earliest)
         elif self._wake_at is not None and self._timer is not None:
             self._timer.cancel()
             self._timer = self._wake_at = None
+
+    def reset_clock(self, skew: int) -> None:
+        """The wall clock may have jumped, while the timer runs on the monotonic one."""
+        self.skew = skew
+        if self._wake_at is not None:
+            self._set_timer(self._wake_at)
 
     def _set_timer(self, due_at: int) -> None:
         delay = due_at - self._wall() - self.skew

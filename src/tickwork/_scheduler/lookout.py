@@ -133,7 +133,7 @@ class Lookout:
 
     def _take_in(self, sight: _Sight) -> None:
         engine, claims, node = self.engine, sight.claims, self._worker.id
-        engine.skew = sight.skew
+        engine.reset_clock(sight.skew)
         engine.has_company = len(sight.nodes) > 1
         for name, attempt in list(engine.running.items()):
             if name not in claims:
