@@ -11,19 +11,20 @@ class Proxy:
         self._door = socket.create_server(("127.0.0.1", 0))
         self.url = cluster.url.replace(f":{cluster.port}/", f":{self._door.getsockname()[1]}/")
         self._links = []
+        self._lock = threading.Lock()
         self._silent = False
         #: What becomes of the next commits of write transactions. "reply": it is done, and the
         #: connection breaks. "request": it breaks first. "hang": it is done, and all goes silent.
         self.lose = []
         self.on_loss = lambda: None
-        self.messages = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def silence(self):
         """Nothing more gets through, and neither end is told. Links stay so after `mend`."""
-        self._silent = True
-        for link in self._links:
-            link.silent = True
+        with self._lock:
+            self._silent = True
+            for link in self._links:
+                link.silent = True
 
     def silence_some(self, chance):
         for link in self._links:
@@ -33,8 +34,9 @@ class Proxy:
         self._silent = False
 
     def cut(self):
-        for link in list(self._links):
-            link.cut()
+        with self._lock:
+            for link in self._links:
+                link.cut()
 
     def _accept(self):
         with suppress(OSError):
@@ -45,7 +47,8 @@ class Proxy:
                 except OSError:
                     client.close()
                 else:
-                    self._links.append(_Link(self, client, server, self._silent))
+                    with self._lock:
+                        self._links.append(_Link(self, client, server, self._silent))
 
     def __enter__(self):
         return self
@@ -75,7 +78,6 @@ class _Link:
             self.cut()
 
     def _request(self, data):
-        self.proxy.messages += 1
         if data[5:].startswith(b"BEGIN"):
             self.writing = b"receipts AS old" in data
         elif self.writing and data.endswith(b"COMMIT\0"):
