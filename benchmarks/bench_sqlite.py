@@ -32,6 +32,8 @@ def engine_for(path):
 
 
 def against_the_peer(file):
+    """Where the figure is a rate, the peer may get fewer jobs, which saves time and suits it."""
+
     def rate(work, theirs, ours, target):
         figures = take_turns(lambda: theirs(engine_for(file())), lambda: ours(file()), rounds=3)
         return Result(f"SQLite: {work}", PEER, *figures, "/s", target, higher_is_better=True)

@@ -80,8 +80,9 @@ async def recurring(location, jobs, seconds=1.5, **task_options):
 @measured
 async def peer_recurring(engine, jobs, seconds=1.5):
     peer = _peer(engine)
+    # Only a little faster than it can run them: it walks through every occurrence that it missed.
     for n in range(jobs):
-        peer.add_job(count, "interval", seconds=jobs / 200_000, kwargs={"customer": n})
+        peer.add_job(count, "interval", seconds=jobs / 8_000, kwargs={"customer": n})
     peer.resume()
     await _until(runs + 1)
     # It runs jobs in whole passes over the store, so the time is taken from one pass to another.

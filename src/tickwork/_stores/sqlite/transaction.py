@@ -20,6 +20,8 @@ _ROW = ", ".join((*COLUMNS, "id"))
 _ENTRY = ", ".join(ENTRY_COLUMNS)
 _HISTORY_COLUMNS = ("job_id", *ENTRY_COLUMNS[1:])
 _INSERT = _insert_into("tickwork_jobs", COLUMNS) + " ON CONFLICT (name) DO NOTHING"
+_INSERT_ONE = f"""INSERT INTO tickwork_jobs ({", ".join(COLUMNS)})
+    VALUES ({", ".join("?" * len(COLUMNS))}) ON CONFLICT (name) DO NOTHING"""
 _RECORD = _insert_into("tickwork_history", _HISTORY_COLUMNS)
 _NAMED = """SELECT job.* FROM json_each(?) AS batch
     CROSS JOIN tickwork_jobs AS job INDEXED BY tickwork_jobs_name ON job.name = batch.value"""
@@ -121,6 +123,10 @@ class SqliteTransaction:
     def insert(self, rows: Sequence[Row]) -> Collection[str]:
         if not rows:
             return ()
+        if len(rows) == 1:  # the usual `add`, for which a batch's temporary table would be dear
+            return (
+                () if self._sql.run(_INSERT_ONE, _values_of(rows[0])).rowcount else [rows[0].name]
+            )
         columns = dict(zip(COLUMNS, zip(*map(_values_of, rows), strict=True), strict=True))
         added = self._sql.write(_INSERT, columns)
         if added == len(rows):
