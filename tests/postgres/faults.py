@@ -69,6 +69,7 @@ class Faults:
         self.proxy.silence_some(chance)
 
     def lose_commits(self, fleet, chance):
+        _all_ready(fleet)
         self.proxy.lose += chance.choices(["reply", "reply", "request", "hang"], k=5)
         fleet.wait_until(lambda: not self.proxy.lose, "commits")
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -133,6 +134,17 @@ def test_a_frozen_transaction_loses_its_locks_and_is_done_again(postgres_url, op
         return count_up(tx)
 
     assert (write(frozen, work), meanwhile) == (2, [1])
+
+
+def test_work_that_is_merely_slow_gets_the_time_that_it_needs(postgres_url, open_store):
+    put(store := open_store(postgres_url + "&call_timeout=2s"), row("a"))
+
+    def work(tx):
+        tx.load(["a"])
+        time.sleep(1.5)
+        return count_up(tx)
+
+    assert write(store, work) == 1
 
 
 def test_a_locked_row_is_waited_for_only_so_long_or_passed_over(postgres_url, open_store):

@@ -1,5 +1,6 @@
 """Opening the store, and getting each transaction done once, whatever becomes of the connection."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -41,9 +42,14 @@ class PostgresStore(Store):
     def _become_writer(self) -> None:
         self._pid, self._writer, self._serial = os.getpid(), os.urandom(12).hex(), 0
 
-    def _set_limits(self, absence: float) -> None:
+    def _set_limits(self, absence: float = math.inf) -> None:
+        # Less than the wait for a lock, so that whoever waits for a frozen client outlasts it.
+        self._absence = min(absence, self._address.call_timeout * 0.4)
+        self._settings = self._limited_to(self._absence)
+
+    def _limited_to(self, absence: float) -> str:
         limits = settings.waits(self._address.call_timeout) | settings.absences(absence)
-        self._settings = settings.set_local(settings.COMMON | limits)
+        return settings.set_local(settings.COMMON | limits)
 
     def _send(self, statements: Sequence[str]) -> Reply:
         # The server's own limit comes first, and says more.
@@ -54,7 +60,7 @@ class PostgresStore(Store):
 
     def open(self, clock: Clock, *, create: bool) -> None:
         self._become_writer()
-        self._set_limits(self._address.call_timeout)
+        self._set_limits()
         self._persist(lambda: self._prepare(create))
         self._clock = clock
 
@@ -113,7 +119,7 @@ class PostgresStore(Store):
         if self._lease:
             self._lease.end()
         # A frozen node's locks must be gone by the time that others come to take its jobs.
-        self._set_limits(min(self._address.call_timeout, max(lease / 2e6, 2)))
+        self._set_limits(max(lease / 2e6, 1))
         # Virtual time tells processes of changes itself, in an order that can be repeated.
         hints = not (self._clock and self._clock.virtual)
         self._lease = Lease(self._address, node, lease, listener, self._writer, hints=hints)
@@ -219,23 +225,23 @@ class PostgresStore(Store):
 
     def _persist(self, attempt: Callable[[], T], in_doubt: Callable[[], bool] = bool) -> T:
         """Try again after a deadlock or a broken connection, and for longer while in doubt."""
-        tries, deadline = 0, None
-        while True:
-            try:
-                return attempt()
-            except BaseException as error:
-                self._undo()
-                now, tries = REAL_CLOCK.monotonic(), tries + 1
-                deadline = deadline or now + self._address.call_timeout
-                if in_doubt():
-                    again = isinstance(error, StoreUnavailable)
-                else:
-                    again = isinstance(error, Collided) or (
-                        isinstance(error, Disconnected) and tries < 3
-                    )
-                if not again or now >= deadline:
-                    raise
-            threading.Event().wait(min(0.02 * (tries - 1), 0.25))
+        tries, deadline, usual = 0, math.inf, self._settings
+        try:
+            while True:
+                began = REAL_CLOCK.monotonic()
+                try:
+                    return attempt()
+                except BaseException as error:
+                    self._undo()
+                    now, tries = REAL_CLOCK.monotonic(), tries + 1
+                    deadline = min(deadline, now + self._address.call_timeout)
+                    if now >= deadline or not _worth_another(error, tries, in_doubt()):
+                        raise
+                # The work on a huge batch can pause for so long that it is taken for frozen.
+                self._settings = self._limited_to(max(self._absence, min(2 * (now - began), 600)))
+                threading.Event().wait(min(0.02 * (tries - 1), 0.25))
+        finally:
+            self._settings = usual
 
     def _undo(self) -> None:
         if self._wire.in_transaction:
@@ -259,3 +265,9 @@ class PostgresStore(Store):
             store.open(REAL_CLOCK, create=True)
         finally:
             store.close()
+
+
+def _worth_another(error: BaseException, tries: int, in_doubt: bool) -> bool:
+    if in_doubt:
+        return isinstance(error, StoreUnavailable)
+    return isinstance(error, Collided) or (isinstance(error, Disconnected) and tries < 3)
