@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uvloop
@@ -177,3 +178,21 @@ async def test_a_jump_of_the_real_wall_clock_is_noticed(monkeypatch):
         await asyncio.sleep(0)
         jumped = 3600 * 10**6
         assert await ran.wait()
+
+
+def test_many_threads_add_and_read_while_jobs_run(location):
+    scheduler, ran = Scheduler(location), queue.Queue()
+
+    @scheduler.task
+    async def note(number: int):
+        ran.put(number)
+
+    def add(number):
+        job = jobs.add(note, after(0), kwargs={"number": number})
+        return job.status().state
+
+    with scheduler.background() as jobs, ThreadPoolExecutor(8) as threads:
+        states = set(threads.map(add, range(200)))
+        numbers = [ran.get(timeout=30) for _ in range(200)]
+    assert states <= {"scheduled", "running", "finished"}
+    assert (sorted(numbers), ran.qsize()) == (list(range(200)), 0)

@@ -4,9 +4,10 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from contextvars import copy_context
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from tickwork._errors import JobError, WrongLoop
 from tickwork._scheduler.adding import JobSpec, store_drafts
@@ -28,6 +29,8 @@ class Background:
     def __init__(self, manager: Manager) -> None:
         self.manager = manager
         self._loop: asyncio.AbstractEventLoop | None = None
+        #: How many jobs and tasks the store is known to have heard of.
+        self._stored = -1
 
     def __enter__(self) -> "BlockingJobs":
         started: Future[None] = Future()
@@ -54,13 +57,14 @@ class Background:
 
     def _main(self, started: Future[None]) -> None:
         async def serve() -> None:
-            try:
-                async with self.manager:
-                    self._loop = asyncio.get_running_loop()
-                    started.set_result(None)
-                    await asyncio.wrap_future(self._leave)
-            finally:
-                self._loop = None
+            async with AsyncExitStack() as exits:
+                for desk in self.manager._desks:
+                    desk.for_threads = await exits.enter_async_context(desk.opened())
+                exits.callback(setattr, self, "_loop", None)
+                await exits.enter_async_context(self.manager)
+                self._loop = asyncio.get_running_loop()
+                started.set_result(None)
+                await asyncio.wrap_future(self._leave)
 
         try:
             asyncio.run(serve())
@@ -69,7 +73,8 @@ class Background:
         else:
             self._stopped.set_result(None)
 
-    def wait_for(self, call: Callable[[], Awaitable[T]]) -> T:
+    def wait_for(self, call: Callable[[], Awaitable[T]], *, waits: bool = False) -> T:
+        """Unless it `waits`, it is made on this thread if it can be: two hand-overs cost more."""
         loop = self._loop
         if threading.current_thread() is self._thread:
             raise WrongLoop(
@@ -81,20 +86,37 @@ class Background:
                 "background() is not running in this process: its block has ended, or it was "
                 "entered before a fork; enter it in each worker"
             )
+        given, here = 0, not waits and asyncio._get_running_loop() is None
+        for desk in self.manager._own_desks():
+            given += desk.given
+            # State changes must reach their handlers in order, which only the loop can see to.
+            if desk.registry.watching or not desk.for_threads or desk.for_threads.loop is not loop:
+                here = False
+        if here and given == self._stored:
+            try:
+                next(call().__await__())
+            except StopIteration as done:
+                return cast(T, done.value)
+            raise AssertionError("a call that was not to wait has waited")
 
         async def on_the_loop() -> T:
+            for desk in self.manager._own_desks():
+                if desk.lookout is not None:
+                    desk.lookout.publish()
             return await call()
 
-        return asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
+        result = asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
+        self._stored = given
+        return result
 
 
 def _blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]], *, waits: bool = False
 ) -> Callable[Concatenate[Any, P], T]:
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         background: Background = self._background
-        return background.wait_for(lambda: method(self._target, *args, **kwargs))
+        return background.wait_for(lambda: method(self._target, *args, **kwargs), waits=waits)
 
     return call
 
@@ -111,12 +133,12 @@ class BlockingJob:
 
     pause = _blocking(Job.pause)
     resume = _blocking(Job.resume)
-    stop = _blocking(Job.stop)
+    stop = _blocking(Job.stop, waits=True)
     start = _blocking(Job.start)
-    cancel = _blocking(Job.cancel)
-    delete = _blocking(Job.delete)
+    cancel = _blocking(Job.cancel, waits=True)
+    delete = _blocking(Job.delete, waits=True)
     reschedule = _blocking(Job.reschedule)
-    run_now = _blocking(Job.run_now)
+    run_now = _blocking(Job.run_now, waits=True)
     run_soon = _blocking(Job.run_soon)
     status = _blocking(Job.status)
     history = _blocking(Job.history)

@@ -55,6 +55,10 @@ class Desk:
         self.abandoned: dict[str, Attempt] = {}
         #: Hears of lost runs and skipped occurrences: the task or declared job, outcome and count.
         self.on_unfinished: Callable[[str, str, int], None] | None = None
+        #: Within `background()`, the gateway that threads without a loop use.
+        self.for_threads: Gateway | None = None
+        #: How many jobs and tasks it has been given.
+        self.given = 0
         self._create = create
         self._lookout: Lookout | None = None
         self._pid = 0
@@ -86,6 +90,7 @@ class Desk:
         self._tell({})
 
     def _tell(self, declared: dict[str, Declaration]) -> bool:
+        self.given += 1
         if (lookout := self._lookout_here()) is not None:
             lookout.tell(declared)
         elif (lookout := self.lookout) is not None:
@@ -126,10 +131,12 @@ class Desk:
     def _transact(
         self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None
     ) -> Awaitable[T]:
-        if (lookout := self._lookout_here()) is None:
-            return self.at_home(self._transact_from_outside(work, write, then))
-        lookout.publish()  # so that this call finds what was declared before it
-        return lookout.engine.gateway.transact(work, write, then)
+        if (lookout := self._lookout_here()) is not None:
+            lookout.publish()  # so that this call finds what was declared before it
+            return lookout.engine.gateway.transact(work, write, then)
+        if self.for_threads is not None and asyncio._get_running_loop() is None:
+            return self.for_threads.transact_here(work, write, then if self._lookout else None)
+        return self.at_home(self._transact_from_outside(work, write, then))
 
     async def _transact_from_outside(
         self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None

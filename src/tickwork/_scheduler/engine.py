@@ -127,6 +127,7 @@ class Engine:
     def _set_timer(self, due_at: int) -> None:
         delay = due_at - self._wall() - self.skew
         if delay <= 0:
+            self._wake_at = None
             self.wake()
             return
         self._wake_at = due_at

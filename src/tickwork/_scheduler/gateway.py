@@ -25,6 +25,8 @@ class Gateway:
         #: If set, `close` leaves the store open for as long as this says so.
         self.linger: Callable[[], bool] | None = None
         self._calls: SimpleQueue[tuple[Callable[[], object], Done, Release] | None] = SimpleQueue()
+        #: Held for each call, and until its answer is on its way, so that answers keep order.
+        self._turn = threading.RLock()
         self._thread = None
         if store.shared:
             self._thread = threading.Thread(target=self._serve, name="tickwork-store", daemon=True)
@@ -36,7 +38,8 @@ class Gateway:
             self._calls.put((call, done, self.clock.hold()))
             return
         try:
-            result = self.store.transact(work, write=write)
+            with self._turn:
+                result = self.store.transact(work, write=write)
         except Exception as error:
             done(None, error)
         else:
@@ -48,9 +51,20 @@ class Gateway:
         """`then` follows a commit even if the caller has been cancelled meanwhile."""
         if self._thread is not None:
             return await self.call(partial(self.store.transact, work, write=write), then)
-        result = self.store.transact(work, write=write)
+        with self._turn:
+            result = self.store.transact(work, write=write)
         if then is not None:
             then(result)
+        return result
+
+    async def transact_here(
+        self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None
+    ) -> T:
+        """On the caller's own thread, which has no loop. It blocks, and never suspends."""
+        with self._turn:
+            result = self.store.transact(work, write=write)
+            if then is not None:
+                self.from_any_thread(then, result)
         return result
 
     def call(
@@ -95,10 +109,11 @@ class Gateway:
         if (item := self._calls.get()) is None:
             return False
         function, done, release = item
-        try:
-            self.from_any_thread(_deliver, done, release, function(), None)
-        except BaseException as error:
-            self.from_any_thread(_deliver, done, release, None, error)
+        with self._turn:
+            try:
+                self.from_any_thread(_deliver, done, release, function(), None)
+            except BaseException as error:
+                self.from_any_thread(_deliver, done, release, None, error)
         return True
 
 
