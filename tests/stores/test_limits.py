@@ -53,7 +53,9 @@ async def test_what_is_past_a_limit_is_refused_and_stores_nothing(scheduler):
     assert await scheduler.jobs() == []
 
 
-async def test_a_long_error_is_cut_and_a_long_checkpoint_is_refused(scheduler):
+async def test_a_long_error_is_cut_and_a_long_checkpoint_is_refused(scheduler, caplog):
+    caplog.set_level("CRITICAL", "tickwork")  # pytest-xdist cannot send a log with a surrogate
+
     async def shouts():
         raise RuntimeError(f"first \x00 \ud800 {'x' * MEGABYTE} last")
 
