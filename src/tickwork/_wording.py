@@ -32,7 +32,7 @@ DONE = {
 _UNSAFE = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_PASSWORD = re.compile(r"(://[^/:\s]*:)\S*(@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.IGNORECASE)
+_PASSWORD = re.compile(r"(:/+[^/:\s]*:)\S*(@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -86,11 +86,8 @@ def duration_of(run: RunRecord) -> str:
     return "-" if run.outcome is Outcome.SKIPPED else span(run.finished_at - run.started_at)
 
 
-def summary_of(run: RunRecord, now: datetime) -> str:
-    """'error after 2s, 5m ago, attempt 2, on web-1:4242'."""
-    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
-    when = relative(run.finished_at, now)
-    return f"{run.outcome} after {duration_of(run)}, {when}{attempt}, on {run.node}"
+def summary_of(run: RunRecord) -> str:
+    return f"{outcome_of(run)} after {duration_of(run)}, on {run.node}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 
 import click
 
-import tickwork
 from tickwork import Client, JobError, Outcome, RunRecord
 from tickwork._time.durations import SECOND, to_micros
 from tickwork._wording import DONE, counted, summary_of
@@ -177,6 +176,6 @@ def run_now_command(name: str, timeout: str | None, no_wait: bool, as_json: bool
     if as_json:
         print_json(run)
     else:
-        print_text(f"{name}: {summary_of(run, tickwork.now())}\n{run.error or ''}".rstrip())
+        print_text(f"{name}: {summary_of(run)}\n{run.error or ''}".rstrip())
     if run.outcome is not Outcome.OK:
         raise click.exceptions.Exit(Exit.BAD_NEWS)

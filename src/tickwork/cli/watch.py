@@ -119,7 +119,8 @@ def _print_report(report: Report, now: datetime) -> None:
         _print_heading("Latest runs")
         _print_runs(report.runs, now, named=False)
     if failure:
-        _print_heading(f"Last failure: {words.summary_of(failure, now)}")
+        when = words.relative(failure.finished_at, now)
+        _print_heading(f"Last failure, {when}: {words.summary_of(failure)}")
         print_text(indent(failure.error or "", "  ").rstrip())
 
 
@@ -154,7 +155,7 @@ def _print_runs(runs: list[RunRecord], now: datetime, *, named: bool) -> None:
     rows = (
         (
             run.name,
-            words.relative(run.started_at, now),
+            words.relative(run.finished_at, now),
             words.duration_of(run),
             toned(run.outcome, words.outcome_of(run)),
             run.node,
@@ -162,7 +163,7 @@ def _print_runs(runs: list[RunRecord], now: datetime, *, named: bool) -> None:
         )[first:]
         for run in runs
     )
-    print_table(("job", "started", "took", "outcome", "process", "detail")[first:], rows)
+    print_table(("job", "ended", "took", "outcome", "process", "detail")[first:], rows)
 
 
 @click.command("health")

@@ -4,6 +4,7 @@ import hmac
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from ipaddress import ip_address
 
 from starlette.exceptions import HTTPException
@@ -142,7 +143,7 @@ def _read_host(given: str) -> str:
     if name == "*":
         return name
     star = "*." if name.startswith("*.") else ""
-    found = _HOST.fullmatch(name.removeprefix(star).encode("idna").decode())
-    if not found:
-        raise ValueError(f"host {given!r} is not a name, such as jobs.example.com or *.example.com")
-    return star + (found[1] or found[2])
+    with suppress(UnicodeError):
+        if found := _HOST.fullmatch(name.removeprefix(star).encode("idna").decode()):
+            return star + (found[1] or found[2])
+    raise ValueError(f"host {given!r} is not a name, such as jobs.example.com or *.example.com")

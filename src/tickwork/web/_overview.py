@@ -1,6 +1,7 @@
 """What is wrong, and how many jobs are in each state. The cost does not grow with the store."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from tickwork import Client, Health, JobStatus, RunRecord, Scheduler, State, UnknownJob
@@ -38,6 +39,9 @@ class Overview(NamedTuple):
 
 async def overview(jobs: Scheduler | Client) -> Overview:
     health = await jobs.health()
+    if health.nodes and not health.ticking:
+        # A web process often mounts a scheduler that it never starts, and that others run.
+        health = replace(health, ticking=True, problems=health.problems[1:])
     found = {state: await jobs.jobs(state=state, limit=MOST_COUNTED + 1) for state in _COUNTED}
     # With no scheduler every job is an orphan, and that is one problem and not many.
     orphans = found[State.ORPHANED] if health.ticking else []

@@ -7,7 +7,7 @@ from tickwork import RunRecord
 
 #: The chart has room for this many; the newest is at the right.
 RUNS = 50
-_FEWEST_SLOTS = 20
+_WIDEST = 4
 _LOWEST = 4
 
 
@@ -26,9 +26,10 @@ class Timeline(NamedTuple):
 def timeline(newest_first: list[RunRecord]) -> Timeline:
     lengths = [run.finished_at - run.started_at for run in newest_first]
     longest = max([timedelta(milliseconds=1), *lengths])
-    slot = 100 / max(len(newest_first), _FEWEST_SLOTS)
+    slot = 100 / max(len(newest_first), 1)
+    width = min(slot * 0.75, _WIDEST)
     bars = [
-        Bar(run, 100 - slot * (age + 0.87), slot * 0.74, max(_LOWEST, 100 * length / longest))
+        Bar(run, 100 - slot * (age + 0.5) - width / 2, width, max(_LOWEST, 100 * length / longest))
         for age, (run, length) in enumerate(zip(newest_first, lengths, strict=True))
     ]
     return Timeline(bars[::-1], longest)

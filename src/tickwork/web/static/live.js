@@ -8,6 +8,7 @@ const notice = document.getElementById("notice");
 let latestRequest = 0;
 let refreshTimer;
 let noticeTimer;
+let typingTimer;
 
 // Changes only what differs, so that focus, selected text and open details survive.
 function patch(node, wanted) {
@@ -83,14 +84,10 @@ function say(text, failed) {
   noticeTimer = setTimeout(() => (notice.textContent = ""), failed ? 15000 : 4000);
 }
 
-function goTo(url) {
-  history.replaceState(null, "", url);
-  refresh();
-}
-
 function search(form) {
   const given = [...new FormData(form)].filter(([, value]) => value);
-  goTo(given.length ? `?${new URLSearchParams(given)}` : "./");
+  history.replaceState(null, "", given.length ? `?${new URLSearchParams(given)}` : "./");
+  refresh();
 }
 
 async function act(form, button) {
@@ -107,7 +104,8 @@ async function act(form, button) {
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.form?.id === "search") search(target.form);
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(search, 120, target.form);
 });
 document.addEventListener("submit", (event) => {
   event.preventDefault();

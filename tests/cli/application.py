@@ -1,0 +1,58 @@
+"""Jobs that do what operators come to look at. None is due, so each runs only when asked."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+
+from tests.cli.shell import AWKWARD_TEXT, until
+from tickwork import Run, Scheduler, every
+
+HOURLY = every("1h")
+
+
+def application(location, release=None):
+    scheduler = Scheduler(location, shutdown_grace=0)
+
+    @scheduler.task(name="report")
+    @scheduler.job(HOURLY, name="backup")
+    async def backup():
+        pass
+
+    @scheduler.job(HOURLY, name="broken")
+    async def broken():
+        raise ConnectionError("the supplier does not answer")
+
+    @scheduler.job(HOURLY, name="stalls", stall_timeout="50ms")
+    async def stalls(run: Run):
+        run.notify("page 3")
+        await asyncio.Event().wait()
+
+    @scheduler.job(HOURLY, name="endless")
+    async def endless(run: Run):
+        run.notify(f"step 1 {AWKWARD_TEXT}")
+        await asyncio.Event().wait()
+
+    @scheduler.task(name="rude")
+    async def rude():
+        raise ValueError(AWKWARD_TEXT)
+
+    @scheduler.task(name="deaf", cancel_grace="50ms")
+    def deaf():
+        release.wait()
+
+    return scheduler
+
+
+@contextmanager
+def running(location):
+    release = threading.Event()
+    with application(location, release).background() as jobs:
+        try:
+            yield jobs
+        finally:
+            release.set()
+
+
+def begin(job):
+    job.run_soon()
+    until(lambda: job.status().state == "running")

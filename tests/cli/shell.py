@@ -1,0 +1,62 @@
+"""The command, in this process for speed, or as a real one."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+from click.testing import CliRunner
+
+from tickwork.cli import main
+
+AWKWARD_NAMES = (
+    "reports/2027/../q1",
+    "..",
+    "<b>\"quoted\" & 'so on'</b>",
+    "100% [bold red]sure[/] :smile:",
+    "a?b=c&d#e+f%2F",
+    "报告 تقرير 🙂",
+    " spaced  out ",
+)
+AWKWARD_TEXT = "\x1b[2J\x1b]0;title\x07[bold]x[/nope] <img src=x onerror=alert(1)>\r\x9b\u202e"
+
+
+def tickwork(*arguments, store=None, env=None):
+    environment = {"TICKWORK_STORE": store, "FORCE_COLOR": None, **(env or {})}
+    return CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
+
+
+def as_json(*arguments, store):
+    return json.loads(tickwork(*arguments, "--json", store=store).stdout)
+
+
+def spawn(*arguments, cwd=None, env=None, **options):
+    environment = {key: value for key, value in os.environ.items() if "TICKWORK" not in key}
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE) | {"stdin": subprocess.DEVNULL}
+    # -P: a console script does not have the current folder on its path either.
+    command = [sys.executable, "-P", "-m", "tickwork", *map(str, arguments)]
+    return subprocess.Popen(
+        command, cwd=cwd, env=environment | (env or {}), text=True, **pipes | options
+    )
+
+
+def finished(*arguments, **options):
+    with spawn(*arguments, **options) as process:
+        output, errors = process.communicate(timeout=120)
+    return subprocess.CompletedProcess(arguments, process.returncode, output, errors)
+
+
+def refused(result, code):
+    """The one line of a command that failed so."""
+    assert (result.exit_code, result.stdout) == (code, ""), result.output
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,172 @@
+"""Who is let in. The app is called in this process, so the addresses here are only labels."""
+
+import httpx
+import pytest
+from fastapi import FastAPI
+
+from tests.cli.application import application
+from tickwork.web import dashboard
+
+TOKEN = "0123456789abcdef"
+BEARER = {"authorization": f"Bearer {TOKEN}"}
+OUTSIDER = "192.0.2.7"
+
+
+@pytest.fixture
+async def scheduler():
+    async with application(None) as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def visitor(scheduler):
+    def visit(url="http://localhost", peer="127.0.0.1", **options):
+        app = FastAPI()
+        app.mount("/ops/jobs", dashboard(scheduler, **options))
+        transport = httpx.ASGITransport(app, client=peer and (peer, 50000))
+        return httpx.AsyncClient(transport=transport, base_url=f"{url}/ops/jobs/")
+
+    return visit
+
+
+@pytest.mark.parametrize("host", ["localhost", "LocalHost.:8000", "127.0.0.1:1", "[::1]:8425"])
+@pytest.mark.parametrize("peer", ["127.0.0.1", "::1", "::ffff:127.0.0.1"])
+async def test_by_default_its_own_machine_is_let_in(visitor, host, peer):
+    assert "backup" in (await visitor(peer=peer).get("", headers={"host": host})).text
+
+
+@pytest.mark.parametrize(
+    ("peer", "headers"),
+    [
+        (OUTSIDER, {}),
+        (None, {}),
+        ("127.0.0.1", {"host": "example.com"}),
+        ("127.0.0.1", {"host": "localhost.example.com"}),
+        ("127.0.0.1", {"host": "localhost@example.com"}),
+        ("127.0.0.1", {"host": OUTSIDER}),
+        ("127.0.0.1", {"host": ""}),
+        ("127.0.0.1", {"x-forwarded-for": OUTSIDER}),
+        ("127.0.0.1", {"forwarded": f"for={OUTSIDER}"}),
+    ],
+)
+async def test_by_default_nobody_else_is_even_when_it_is_mounted(visitor, peer, headers):
+    for page in ("", "runs", "job?name=backup"):
+        answer = await visitor(peer=peer).get(page, headers=headers)
+        assert answer.status_code == 403 and "give it a token" in answer.text
+
+
+@pytest.mark.parametrize(
+    ("host", "code"),
+    [
+        ("jobs.example.com", 200),
+        ("a.b.internal:8443", 200),
+        ("xn--bcher-kva.example", 200),
+        ("192.0.2.1:8425", 200),
+        ("example.com", 403),
+        ("notinternal", 403),
+    ],
+)
+async def test_names_must_be_listed(visitor, host, code):
+    hosts = [" https://Jobs.Example.com:443/ops ", "*.internal", "bücher.example"]
+    browser = visitor(peer=OUTSIDER, token=TOKEN, hosts=hosts)
+    assert (await browser.get("", headers={"host": host, **BEARER})).status_code == code
+
+
+@pytest.mark.parametrize("given", ["", "Bearer", f"Bearer {TOKEN}0", f"Basic {TOKEN}", "Bearer é"])
+async def test_nothing_shows_without_the_token(visitor, given):
+    for page in ("", "runs", "job?name=backu"):
+        headers = {"authorization": given.encode()}
+        answer = await visitor(token=TOKEN).get(page, headers=headers)
+        assert answer.status_code == 401
+        assert "backup" not in answer.text and "memory store" not in answer.text
+
+
+async def test_signing_in_sets_a_cookie_that_is_not_the_token(visitor):
+    browser = visitor("https://example.com", OUTSIDER, token=TOKEN, hosts="example.com")
+    browser.headers["origin"] = "https://example.com"
+    wrong = await browser.post("sign-in", data={"token": "é" + TOKEN})
+    assert wrong.status_code == 401 and not browser.cookies
+    form = {"token": f" {TOKEN}\n", "page": "//example.org/"}
+    right = await browser.post("sign-in", data=form)
+    assert right.next_request.url.host == "example.com"
+    cookie = right.headers["set-cookie"]
+    assert "HttpOnly" in cookie and "Secure" in cookie and TOKEN not in cookie
+    assert (await browser.get("runs")).status_code == 200
+    assert (await browser.post("sign-in", content="x" * 100_000)).status_code == 413
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_the_application_can_judge_visitors_itself(visitor, is_async):
+    def is_staff(request):
+        return request.cookies.get("role") == "staff"
+
+    async def is_staff_async(request):
+        return is_staff(request)
+
+    browser = visitor(peer=OUTSIDER, authorize=is_staff_async if is_async else is_staff)
+    assert (await browser.get("")).status_code == 403
+    assert (await browser.get("", headers={"cookie": "role=staff"})).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("headers", "allowed"),
+    [
+        ({"origin": "http://localhost"}, True),
+        ({"origin": "https://public.example", "sec-fetch-site": "same-origin"}, True),
+        ({}, False),
+        ({"origin": "null"}, False),
+        ({"origin": "http://example.com"}, False),
+        ({"origin": "http://localhost:3000"}, False),
+        ({"origin": "http://localhost", "sec-fetch-site": "same-site"}, False),
+    ],
+)
+async def test_only_its_own_page_may_act(scheduler, visitor, headers, allowed):
+    browser = visitor(actions=True)
+    answer = await browser.post("job?name=backup", data={"action": "pause"}, headers=headers)
+    state = (await scheduler["backup"].status()).state
+    assert (answer.status_code, state) == ((303, "paused") if allowed else (403, "scheduled"))
+
+
+async def test_nothing_else_changes_a_job(scheduler, visitor):
+    here, pause = {"origin": "http://localhost"}, {"action": "pause"}
+    answers = [
+        await visitor().post("job?name=backup", data=pause, headers=here),
+        await visitor(actions=True, token=TOKEN).post("job?name=backup", data=pause, headers=here),
+        await visitor(actions=True).post(
+            "job?name=backup", data={"action": "delete"}, headers=here
+        ),
+        await visitor(actions=True).get("job?name=backup&action=pause"),
+    ]
+    assert [answer.status_code for answer in answers] == [403, 401, 400, 200]
+    assert (await scheduler["backup"].status()).state == "scheduled"
+    assert "<form" not in (await visitor().get("job?name=backup")).text
+
+
+async def test_pages_forbid_what_is_not_their_own(visitor):
+    for page in ("", "job?name=nothing", "static/icon.svg", "static/__init__.py"):
+        policy = (await visitor().get(page)).headers["content-security-policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+    assert (await visitor().get("")).headers["cache-control"] == "no-store"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"token": ""}, "16 to"),
+        ({"token": TOKEN.encode()}, "must be text"),
+        ({"hosts": ["example.com"]}, "token= or authorize="),
+        ({"hosts": ["a b"], "token": TOKEN}, "'a b'"),
+        ({"hosts": ["a..b"], "token": TOKEN}, "'a..b'"),
+        ({"actions": "false"}, "True or False"),
+        ({"authorize": True}, "function"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        dashboard(application(None), **options)
+
+
+def test_a_path_is_not_a_scheduler():
+    with pytest.raises(TypeError, match=r"tickwork\.connect"):
+        dashboard("jobs.db")
