@@ -114,6 +114,12 @@ def test_a_password_never_shows(command):
     assert result.exit_code and "hunter2" not in result.output
 
 
+def test_health_answers_when_the_database_does_not():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        result = tickwork("health", store=f"postgresql://127.0.0.1:{silent.getsockname()[1]}/db")
+    assert result.exit_code == 1 and "The store cannot be used" in result.stdout
+
+
 def test_a_narrow_terminal_gets_colour_and_loses_nothing(tmp_path):
     store, name = tmp_path / "jobs.db", "#" * 90
     screen, terminal = os.openpty()

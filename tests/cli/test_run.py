@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.cli.shell import as_json, finished, spawn, until
+from tests.cli.shell import as_json, finished, spawn, tickwork, until
 
 APPLICATION = """
 import os, signal
@@ -92,6 +92,16 @@ def test_which_store_is_used(tmp_path, in_code, option, variable, used):
     assert [path.name for path in tmp_path.glob("*.db")] == [used]
     assert as_json("history", store=str(tmp_path / used))[0]["outcome"] == "ok"
     assert ("TICKWORK_STORE is ignored" in result.stderr) == (bool(variable) and used == "code.db")
+
+
+@pytest.mark.parametrize("command", ["run", "forecast"])
+@pytest.mark.parametrize("start", ["scheduler.run()", "scheduler.background().__enter__()"])
+def test_a_target_may_not_start_itself(tmp_path, command, start):
+    write(tmp_path, {"app.py": APPLICATION.format(store="'real.db'") + start})
+    result = finished(command, "app.py", "--for", "1s", cwd=tmp_path)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 2 and 'under `if __name__ == "__main__":`' in line
+    assert tickwork("jobs", store=str(tmp_path / "real.db")).stdout == ""  # none was even stored
 
 
 FAILING = """

@@ -24,7 +24,7 @@ def shop(store):
         await asyncio.sleep(seconds * chance.uniform(0.6, 1.4))
 
     # A stall names its file, and the picture should not show where this checkout is.
-    work.__code__ = work.__code__.replace(co_filename="shop/http.py", co_name="fetch")
+    work.__code__ = work.__code__.replace(co_filename="shop/web.py", co_name="get")
 
     @scheduler.job(every("15m"), name="exchange_rates", backoff="2h")
     async def exchange_rates():

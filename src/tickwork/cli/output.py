@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _STYLES = {"bad": "bold red", "warn": "yellow", "busy": "cyan", "good": "green"}
-_UNLIMITED_WIDTH = 100_000
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -37,7 +36,7 @@ def print_json(value: object) -> None:
 def _jsonable(value: Any) -> object:
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    return asdict(value)
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def print_text(text: str, style: str = "") -> None:
@@ -52,28 +51,36 @@ def print_note(text: str) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]]) -> None:
     """In a pipe, each row is one line. In a narrow terminal, cells wrap and are never cut."""
-    from rich.table import Table
+    from rich.cells import cell_len
+    from rich.table import Column, Table
     from rich.text import Text
 
     console = _console()
-    table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="bold")
-    for heading in headings:
-        table.add_column(heading.upper(), overflow="fold")
-    for row in rows:
-        cells = (cell if isinstance(cell, Styled) else Styled(cell, "") for cell in row)
-        table.add_row(*(Text(_encodable(one_line(text), console), style) for text, style in cells))
-    with console.capture() as captured:
-        console.print(table)
-    click.echo("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), color=True)
+
+    def shown(cell: str | Styled) -> Styled:
+        text, style = cell if isinstance(cell, Styled) else (cell, "")
+        return Styled(_encodable(one_line(text), console), style)
+
+    head = [[Styled(heading.upper(), "bold") for heading in headings]] if any(headings) else []
+    grid = head + [[shown(cell) for cell in row] for row in rows]
+    widths = [max(cell_len(cell.text) for cell in column) for column in zip(*grid, strict=True)]
+    if not console.is_terminal:  # where rich's layout would take minutes over a long list
+        for row in grid:
+            cells = zip(row, widths, strict=True)
+            padded = (text + " " * (width - cell_len(text)) for (text, _), width in cells)
+            click.echo("  ".join(padded).rstrip(" "))
+        return
+    columns = (Column(overflow="fold") for _ in widths)
+    table = Table(*columns, box=None, pad_edge=False, show_header=False)
+    for row in grid:
+        table.add_row(*(Text(*cell) for cell in row))
+    console.print(table)
 
 
 def _console() -> "Console":
     from rich.console import Console
 
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNLIMITED_WIDTH
-    return console
+    return Console(markup=False, emoji=False, highlight=False)
 
 
 def _encodable(text: str, console: "Console") -> str:

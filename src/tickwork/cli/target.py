@@ -4,12 +4,15 @@ import inspect
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from operator import attrgetter
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
+from typing import NoReturn
 
 import tickwork
 from tickwork import Scheduler
@@ -26,12 +29,31 @@ def load_scheduler(target: str) -> Scheduler:
     sys.path.insert(0, os.getcwd())
     try:
         is_file = where.endswith(".py") or os.sep in where
-        module = _import_file(Path(where).expanduser()) if is_file else _import_named(where)
-        return _named_in(module, attribute, where) if attribute else _only_one_in(module, where)
+        with _nothing_may_start(where):
+            module = _import_file(Path(where).expanduser()) if is_file else _import_named(where)
+            return _named_in(module, attribute, where) if attribute else _only_one_in(module, where)
     except Refusal:
         raise
     except (Exception, SystemExit) as error:
         raise Refusal(f"{where} cannot be loaded: {_explain(error)}") from None
+
+
+@contextmanager
+def _nothing_may_start(where: str) -> Iterator[None]:
+    """A bare `scheduler.run()` would run jobs on the code's store, whatever the command asked."""
+
+    async def refuse(_: Scheduler) -> NoReturn:
+        raise Refusal(
+            f"{where} starts a scheduler as it is loaded; "
+            'start it under `if __name__ == "__main__":`'
+        )
+
+    start = Scheduler.__aenter__
+    Scheduler.__aenter__ = refuse  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        Scheduler.__aenter__ = start  # type: ignore[method-assign]
 
 
 def _import_named(name: str) -> ModuleType:
