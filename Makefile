@@ -30,7 +30,7 @@ storm-sqlite: $(VENV)/has-test
 	$(BIN)/python -m tests.crashes.long sqlite
 
 storm-postgres: $(VENV)/has-test
-	$(BIN)/python -m tests.crashes.long postgres
+	$(BIN)/python -m tests.postgres.faults
 
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

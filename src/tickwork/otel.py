@@ -167,7 +167,7 @@ class _Telemetry:
         lookout, attempt = self._scheduler._desk_for(claim.name).lookout, current_attempt()
         assert lookout is not None and attempt is not None
         due = jittered(claim.name, claim.scheduled_for, attempt.work.options.jitter)
-        return max(lookout.engine.now() - due, 0) / SECOND
+        return max(lookout.engine.waker.now() - due, 0) / SECOND
 
     # Gauges. The SDK asks at any time and on any thread, so it gets the latest reading.
 

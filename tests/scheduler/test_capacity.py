@@ -2,8 +2,10 @@
 
 import asyncio
 
+import pytest
+
 from tests.scheduler.probes import Probe, declare, moment, seconds
-from tickwork import Scheduler, after, at, every
+from tickwork import Scheduler, after, at, continuously, every
 
 
 async def test_the_rest_waits_oldest_first_and_waiting_is_not_lateness(location, clock):
@@ -84,3 +86,27 @@ async def test_editing_one_job_leaves_the_others_on_time(scheduler, clock):
             await edited.reschedule(every(3601 + number))
             await clock.advance("1s")
     assert probe.starts == [50] * 5 + [100] * 5
+
+
+@pytest.mark.parametrize("busy_is_local", [True, False])
+async def test_neither_local_nor_stored_jobs_starve_the_other(location, clock, busy_is_local):
+    scheduler = Scheduler(location, max_running=2)
+    for name in "ab":
+        declare(scheduler, continuously(), takes=1, name=name, local=busy_is_local)
+    _, probe = declare(scheduler, every("10s"), local=not busy_is_local)
+    async with scheduler:
+        await clock.advance("52s")
+    assert probe.scheduled == [10, 20, 30, 40, 50]
+
+
+async def test_a_worker_that_joins_does_not_take_a_backlog_for_lateness(shared_location, clock):
+    probe, workers = Probe(takes=100), [Scheduler(shared_location, max_running=1) for _ in "ab"]
+    for worker in workers:
+        worker.task(probe, name="work", missed="skip")
+    async with workers[0]:
+        for _ in range(8):
+            await workers[0].add(probe, after(0))
+        await clock.advance("250s")
+        async with workers[1]:
+            await clock.advance("1h")
+    assert probe.starts == [0, 100, 200, 250, 300, 350, 400, 450]

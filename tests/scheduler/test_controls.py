@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.scheduler.probes import Probe, add, declare, moment, outcomes, seconds, state
-from tickwork import JobError, Retry, UnknownJob, after, at, every
+from tickwork import DuplicateJob, JobError, Retry, UnknownJob, after, at, every
 
 METHODS = ("pause", "resume", "stop", "start", "cancel", "run_now", "reschedule", "delete")
 # For each state: the state after each of METHODS.
@@ -264,6 +264,7 @@ async def test_a_job_added_under_a_deleted_ones_name_waits_for_its_last_run(sche
         await scheduler.add(work, after(0), name="job")
         await deleting
         await clock.advance("1m")
+        assert await outcomes(job) == ["ok"]
     assert events == [("start", 0), ("end", 3), ("start", 3), ("end", 4)]
 
 
@@ -319,3 +320,50 @@ async def test_rescheduling_puts_a_deadline_off(scheduler, clock, caplog):
         await clock.advance("1m")
     assert probe.starts == [40]
     assert caplog.messages == ["job 'job': ok, after 0.000 s"]
+
+
+async def test_a_pause_in_which_nothing_passes_drops_nothing(scheduler, clock):
+    job, probe = declare(scheduler, every("1d"), jitter="6h")
+    async with scheduler:
+        await clock.advance("1d")
+        await job.pause()
+        await clock.advance("1m")
+        await job.resume()
+        await clock.advance("7h")
+    assert probe.scheduled == [86_400]
+
+
+async def test_a_job_can_add_itself_for_the_same_instant_with_other_arguments(scheduler, clock):
+    pages = []
+
+    @scheduler.task
+    async def crawl(page: int):
+        pages.append(page)
+        if page < 3:
+            await put(page + 1)
+
+    async def put(page):
+        await scheduler.add(crawl, at(moment(0)), name="c", kwargs={"page": page}, replace=True)
+
+    async with scheduler:
+        await put(1)
+        await clock.advance("1s")
+    assert pages == [1, 2, 3]
+
+
+async def test_a_manual_run_is_answered_even_if_finished_jobs_are_not_kept(scheduler, clock):
+    async with scheduler:
+        job, _ = await add(scheduler, after("1s"), takes=2, keep_finished=0)
+        await clock.advance("2s")
+        assert (await job.run_now()).outcome == "ok"
+        await clock.advance("1m")
+        assert await state(job) == "deleted"
+
+
+async def test_the_handle_of_a_refused_declaration_cannot_touch_the_added_job(scheduler, clock):
+    async with scheduler:
+        added, _ = await add(scheduler, after("1h"))
+        refused, _ = declare(scheduler, every("1s"))
+        with pytest.raises(DuplicateJob, match="added job"):
+            await refused.delete()
+        assert (await state(added), dict(scheduler.declared)) == ("scheduled", {})

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tests.scheduler.probes import add, declare, moment, outcomes, seconds, state
-from tickwork import JobError, Run, Scheduler, after, continuously, every
+from tickwork import JobError, Retry, Run, Scheduler, after, continuously, every
 
 
 async def test_shutdown_waits_for_runs_starts_none_and_leaves_nothing(scheduler, clock):
@@ -152,3 +152,59 @@ async def test_a_copy_never_touches_the_real_store(tmp_path, clock):
         await clock.advance("5s")
     assert sent == ["global", "injected"]
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_cancelling_every_task_cuts_a_run_short_and_does_not_fail_it(scheduler, clock):
+    job, probe = declare(scheduler, after(0), takes=lambda n: 1000 * (n == 1))
+
+    async def serve():
+        async with scheduler:
+            await asyncio.Event().wait()
+
+    before, serving = asyncio.all_tasks(), asyncio.create_task(serve())
+    await clock.advance("1s")
+    for task in asyncio.all_tasks() - before:
+        task.cancel()
+    await asyncio.wait([serving])
+    async with scheduler:
+        await clock.advance(0)
+    assert (await outcomes(job), len(set(probe.keys))) == (["cancelled", "ok"], 1)
+
+
+async def test_a_run_cut_short_is_not_repeated_with_another_jobs_arguments(scheduler, clock):
+    calls = []
+
+    @scheduler.task
+    async def send(text: str):
+        calls.append((seconds(), text))
+        await asyncio.sleep(100)
+
+    async with scheduler:
+        await scheduler.add(send, after(0), name="job", kwargs={"text": "old"})
+        await clock.advance("1s")
+        await scheduler.add(send, after("1h"), name="job", kwargs={"text": "new"}, replace=True)
+    async with scheduler:
+        await clock.advance("2h")
+    assert calls == [(0, "old"), (3601, "new")]
+
+
+async def test_a_run_on_start_does_not_plan_past_a_waiting_retry(scheduler, clock):
+    options = {"fails": lambda n: n == 2, "retry": Retry(first="60s"), "run_on_start": True}
+    _, probe = declare(scheduler, every("50s", from_finish=True), **options)
+    for stay in ("60s", "110s"):
+        async with scheduler:
+            await clock.advance(stay)
+    assert probe.starts == [0, 50, 60, 110, 160]
+
+
+async def test_a_handle_works_while_the_scheduler_is_starting(scheduler):
+    job, _ = declare(scheduler, every("1h"))
+    starting = asyncio.ensure_future(scheduler.__aenter__())
+    asked = []
+    while not starting.done() and len(asked) < 200:
+        asked.append(asyncio.ensure_future(state(job)))
+        await asyncio.sleep(0)
+    await starting
+    states = await asyncio.gather(*asked)
+    await scheduler.__aexit__()
+    assert set(states) == {"scheduled"}

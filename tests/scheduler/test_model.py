@@ -39,11 +39,13 @@ class Model:
             self.ends_at = self.now + round(self.takes(len(self.runs)) * 100)
 
     def pause(self):
-        self.paused = True
+        if not self.paused:
+            self.paused, self.paused_at = True, self.now
 
     def resume(self):
-        while self.paused and self.next < self.now:
-            self.next += self.period
+        passed = range(self.next, self.now, self.period)
+        if self.paused and any(each > self.paused_at for each in passed):
+            self.next = passed[-1] + self.period
         self.paused = False
 
     def cancel(self):

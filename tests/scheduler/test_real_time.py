@@ -196,3 +196,21 @@ def test_many_threads_add_and_read_while_jobs_run(location):
         numbers = [ran.get(timeout=30) for _ in range(200)]
     assert states <= {"scheduled", "running", "finished"}
     assert (sorted(numbers), ran.qsize()) == (list(range(200)), 0)
+
+
+def test_calls_under_way_when_background_ends_are_stored_or_clearly_refused(shared_location):
+    scheduler, stored, busy = Scheduler(shared_location, on_state=print), [], threading.Event()
+
+    def keep_adding():
+        with pytest.raises(JobError, match="not running"):
+            while True:
+                stored.append(jobs.add("elsewhere", after("1h")).name)
+                busy.set()
+
+    with ThreadPoolExecutor(4) as threads:
+        with scheduler.background() as jobs:
+            adders = [threads.submit(keep_adding) for _ in range(4)]
+            busy.wait(30)
+        assert [adder.result() for adder in adders] == [None] * 4
+    found = asyncio.run(connect(shared_location).jobs(limit=100_000))
+    assert [each.name for each in found] == sorted(stored)

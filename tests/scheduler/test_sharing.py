@@ -4,8 +4,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.scheduler.probes import Listed, Probe, declare, moment, outcomes, state
-from tickwork import DuplicateJob, JobError, Scheduler, after, connect, every
+from tests.scheduler.probes import Listed, Probe, add, declare, moment, outcomes, state
+from tickwork import DuplicateJob, JobError, Scheduler, after, connect, cron, every
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ async def test_a_rolling_deploy_and_its_rollback(version, clock):
             async with restarted:
                 await clock.advance("7s")
         await clock.advance("21s")
-    assert (old.probe.starts, restarted.probe.starts) == ([10, 36, 46], [])
+    assert (old.probe.starts, restarted.probe.starts) == ([10, 30, 40], [])
     assert new.probe.starts == [18, 25]
 
 
@@ -140,3 +140,61 @@ async def test_a_declared_job_cannot_take_an_added_jobs_name(version, shared_loc
     with pytest.raises(DuplicateJob, match="added job"):
         await version(every("1s")).__aenter__()
     assert (await job.status()).task == "task"
+
+
+async def test_a_worker_that_comes_and_goes_neither_starves_nor_repeats_a_job(version, clock):
+    old = version(every("1d"))
+    _, once = declare(old, after("1s"), name="once")
+    async with old:
+        await clock.advance("1h")
+        new = version(every("12h"))
+        declare(new, after("30d"), name="once")
+        for _ in range(8):
+            async with new:
+                await clock.advance("5h")
+            await clock.advance("1h")
+    assert once.starts == [1]
+    assert [start / 3600 for start in new.probe.scheduled] == [13, 25, 37]
+
+
+async def test_a_start_that_fails_disturbs_no_other_worker(version, shared_location, clock):
+    await connect(shared_location).add("task", after("1h"), name="taken")
+    live, broken = version(every("7d")), version(every("8d"))
+    declare(broken, every("1s"), name="taken")
+    async with live:
+        await clock.advance("6d")
+        with pytest.raises(DuplicateJob):
+            await broken.__aenter__()
+        await clock.advance("1d")
+    assert live.probe.starts == [7 * 86_400]
+
+
+async def test_an_occurrence_in_both_schedules_survives_the_deploy_between_them(version, clock):
+    async with version(cron("0 9 * * *")):
+        await clock.advance("8h59m50s")
+    await clock.advance("30s")
+    async with version(cron("0 9,21 * * *")) as new:
+        await clock.advance(0)
+    assert new.probe.scheduled == [9 * 3600]
+
+
+async def test_a_changed_custom_schedule_governs_a_rolling_deploy(version, clock):
+    async with version(Listed(10)) as old, version(Listed(10, 20, 30)) as new:
+        await clock.advance("1m")
+    assert (old.probe.starts, new.probe.starts) == ([], [10, 20, 30])
+
+
+async def test_a_client_deletes_a_running_job(version, shared_location, clock):
+    async with version(after(0), takes=100) as worker, connect(shared_location) as client:
+        await clock.advance("1s")
+        await client["job"].delete()
+        assert (worker.probe.cancelled, await client.jobs()) == ([1], [])
+
+
+async def test_finished_jobs_of_a_removed_task_expire(shared_location, clock):
+    async with Scheduler(shared_location) as old:
+        await add(old, after(0))
+        await clock.advance(0)
+    async with Scheduler(shared_location) as new:
+        await clock.advance("7d")
+        assert await new.jobs() == []

@@ -6,28 +6,40 @@ A `schedule` of None is one that only the job's code has: a process with that co
 from tickwork._jobs.detail import MANUAL, Detail, Occurrence
 from tickwork._jobs.filing import file
 from tickwork._jobs.planning import plan_afresh, skip_pause
-from tickwork._jobs.row import CANCEL, COLUMNS, DELETED, OUTDATED, PAUSED, REPLANNED, STOPPED, Row
+from tickwork._jobs.row import (
+    CANCEL,
+    COLUMNS,
+    DELETED,
+    INHERITED,
+    OUTDATED,
+    PAUSED,
+    REPLANNED,
+    STOPPED,
+    SUPERSEDED,
+    Row,
+)
 from tickwork._schedules.base import BaseSchedule
 
 _MOST_MANUAL_RUNS = 100
-_TO_BE_PLANNED = "{}"
 
 
-def pause(row: Row) -> None:
+def pause(row: Row, now: int) -> None:
+    detail = Detail.salvaged(row)
+    if not row.flags & PAUSED and row.next_run is not None and row.next_run <= now:
+        detail.paused_at = now
     row.flags |= PAUSED
-    file(row)
+    file(row, detail)
 
 
 def resume(row: Row, schedule: BaseSchedule | None, now: int) -> None:
     if not row.flags & PAUSED:
         return
     detail, due = Detail.salvaged(row), row.next_run
-    if due is not None and due < now:
-        if schedule is None:
-            detail.resumed_at = now
-            row.flags |= OUTDATED
-        else:
-            skip_pause(row, detail, schedule, now)
+    if schedule is not None:
+        skip_pause(row, detail, schedule, now)
+    elif due is not None and due < now:
+        detail.resumed_at = now
+        row.flags |= OUTDATED
     row.flags &= ~PAUSED
     file(row, detail)
 
@@ -42,7 +54,7 @@ def stop(row: Row) -> None:
     detail = Detail.salvaged(row)
     detail.waiting = [each for each in detail.waiting if each.kind == MANUAL]
     row.flags |= STOPPED
-    row.next_run = None
+    row.next_run = detail.restarted_at = None
     file(row, detail)
 
 
@@ -54,7 +66,7 @@ def start(row: Row, schedule: BaseSchedule | None, now: int) -> None:
     flags = row.flags
     row.flags &= ~STOPPED
     if schedule is None:
-        row.next_run, row.schedule = now, _TO_BE_PLANNED
+        row.next_run = detail.restarted_at = now
         row.flags |= OUTDATED | (REPLANNED if row.owner else 0)
     else:
         try:
@@ -76,32 +88,34 @@ def revive(row: Row, fresh: Row) -> None:
     for column in COLUMNS:
         if column not in ("owner", "flags", "runs", "started_at", "scheduled_for"):
             setattr(row, column, getattr(fresh, column))
-    row.flags = row.flags & ~(DELETED | STOPPED | PAUSED) | REPLANNED
+    row.flags = row.flags & ~(DELETED | STOPPED | PAUSED) | REPLANNED | INHERITED
     file(row)
 
 
 def reschedule(row: Row, schedule: BaseSchedule, now: int) -> None:
     """`after` counts from now even if it is the same delay: that is how a deadline is put off."""
-    _change_schedule(row, schedule, now, afresh=schedule.once and schedule.relative)
-
-
-def _change_schedule(row: Row, schedule: BaseSchedule, now: int, *, afresh: bool) -> None:
-    """An equal schedule keeps its next time, and an instant that has run well does not repeat."""
-    detail = Detail.salvaged(row)
-    planned = row.next_run is not None or bool(detail.owed())
-    if row.owner is not None and schedule.rest is not None:
-        planned = True
-    spent = not planned and (schedule.relative or (row.fail_count > 0 and row.owner is None))
-    if afresh or spent or row.schedule != schedule.stored:
-        plan_afresh(row, detail, schedule, now)
-    elif row.problem is not None:
-        row.problem, row.hold = None, 0
-    file(row, detail)
+    _change(row, schedule, now, afresh=schedule.once and schedule.relative, other_work=False)
 
 
 def replace(row: Row, fresh: Row, schedule: BaseSchedule, now: int) -> None:
+    other_work = (row.task, row.kwargs) != (fresh.task, fresh.kwargs)
     row.task, row.kwargs, row.tags, row.lane = fresh.task, fresh.kwargs, fresh.tags, fresh.lane
-    _change_schedule(row, schedule, now, afresh=False)
+    _change(row, schedule, now, afresh=False, other_work=other_work)
+
+
+def _change(row: Row, schedule: BaseSchedule, now: int, *, afresh: bool, other_work: bool) -> None:
+    """An equal schedule keeps its next time, and an instant that has run well does not repeat."""
+    detail, running = Detail.salvaged(row), row.owner is not None
+    if row.next_run is None and not detail.owed() and not (running and schedule.rest is not None):
+        afresh = afresh or schedule.relative or (other_work if running else row.fail_count > 0)
+    if afresh or row.schedule != schedule.stored:
+        plan_afresh(row, detail, schedule, now)
+        if other_work:  # a rerun would pair the old key and checkpoint with the new arguments
+            detail.waiting = [each for each in detail.waiting if each.kind == MANUAL]
+            row.flags |= SUPERSEDED if running else 0
+    elif row.problem is not None:
+        row.problem, row.hold = None, 0
+    file(row, detail)
 
 
 def request_run(row: Row, serial: int, runnable: bool, now: int) -> int:

@@ -8,6 +8,7 @@ from tickwork._jobs.row import Entry, Row
 REGULAR = "regular"
 ON_START = "start"
 MANUAL = "manual"
+_PLAIN_FIELDS = ("first_failure_at", "paused_at", "resumed_at", "restarted_at", "former_plans")
 
 
 class Occurrence(NamedTuple):
@@ -37,8 +38,12 @@ class Detail:
         self.current: Occurrence | None = None
         self.notifications: list[tuple[int, str]] = []
         self.first_failure_at: int | None = None
-        #: When it was resumed by a process that lacked its schedule.
+        self.paused_at: int | None = None
+        #: When it was resumed, or started afresh, by a process that lacked its schedule.
         self.resumed_at: int | None = None
+        self.restarted_at: int | None = None
+        #: The anchor and next time of schedules that were displaced in a rolling deploy.
+        self.former_plans: dict[str, list[int | None]] | None = None
         #: The last manual run, for a caller who looks only after history has moved on.
         self.answer: Entry | None = None
 
@@ -50,8 +55,8 @@ class Detail:
             detail.waiting = [Occurrence(**each) for each in form.get("waiting", ())]
             detail.current = Occurrence(**form["current"]) if "current" in form else None
             detail.notifications = [(at, text) for at, text in form.get("notifications", ())]
-            detail.first_failure_at = form.get("first_failure_at")
-            detail.resumed_at = form.get("resumed_at")
+            for name in _PLAIN_FIELDS:
+                setattr(detail, name, form.get(name))
             detail.answer = tuple(form["answer"]) if "answer" in form else None
         return detail
 
@@ -68,10 +73,10 @@ class Detail:
             "waiting": [each._asdict() for each in self.waiting] or None,
             "current": self.current and self.current._asdict(),
             "notifications": self.notifications or None,
-            "first_failure_at": self.first_failure_at,
-            "resumed_at": self.resumed_at,
             "answer": self.answer,
         }
+        for name in _PLAIN_FIELDS:
+            form[name] = getattr(self, name)
         present = {name: value for name, value in form.items() if value is not None}
         return json.dumps(present, separators=(",", ":")) if present else None
 

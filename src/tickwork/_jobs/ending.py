@@ -7,13 +7,23 @@ from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.options import Options, doubled
 from tickwork._jobs.planning import jittered, pass_over
 from tickwork._jobs.records import Failure, Outcome
-from tickwork._jobs.row import ABANDONED, CANCEL, REPLANNED, STOPPED, UNRESPONSIVE, Entry, Row
+from tickwork._jobs.row import (
+    ABANDONED,
+    CANCEL,
+    INHERITED,
+    REPLANNED,
+    STOPPED,
+    SUPERSEDED,
+    UNRESPONSIVE,
+    Entry,
+    Row,
+)
 from tickwork._schedules.base import BaseSchedule
 from tickwork._schedules.intervals import Every
 from tickwork._time.durations import MICROSECOND, MINUTE, SECOND, to_timedelta
 from tickwork._time.instants import to_datetime
 
-_OF_THE_RUN = ABANDONED | CANCEL | UNRESPONSIVE | REPLANNED
+_OF_THE_RUN = ABANDONED | CANCEL | INHERITED | UNRESPONSIVE | REPLANNED | SUPERSEDED
 _OK = Outcome.OK
 
 
@@ -31,6 +41,9 @@ def finish(
     row: Row, claim: Claim, schedule: BaseSchedule, options: Options, ledger: Ledger
 ) -> None:
     """Record the attempt and move the job on. Only a user's schedule can raise, and that last."""
+    if row.flags and row.flags & INHERITED:
+        release(row)
+        return
     outcome, ended = claim.outcome, claim.finished_at
     if ended > ledger.now:
         ended = ledger.now
@@ -60,20 +73,22 @@ def finish(
         detail = _settle(row, claim, entry, schedule, options, ledger)
     if row.next_run is None:
         row.hold = _expiry(ended, options, ledger)
+        if detail is not None and detail.answer is entry:
+            row.hold = max(row.hold, ended + MINUTE)  # its caller has yet to read it
     else:
         row.hold = options.jitter and jittered(row.name, row.next_run, options.jitter)
     file(row, detail)
 
 
-def expired(row: Row, options: Options, ledger: Ledger) -> bool:
+def expired(row: Row, options: Options | None, ledger: Ledger) -> bool:
     """Whether a finished added job has been kept for long enough. If not, it is refiled."""
     row.hold = row.hold or _expiry(ledger.now, options, ledger)
     file(row)
     return row.hold <= ledger.now
 
 
-def _expiry(ended: int, options: Options, ledger: Ledger) -> int:
-    keep = options.keep_finished
+def _expiry(ended: int, options: Options | None, ledger: Ledger) -> int:
+    keep = None if options is None else options.keep_finished
     return ended + (ledger.keep_finished if keep is None else keep)
 
 
@@ -137,7 +152,8 @@ def conclude(
         since = to_datetime(detail.first_failure_at)
         failure = Failure(row.name, exception, since, row.fail_count, *periods)
         ledger.events.append((row.task, failure))
-    if not row.flags & (STOPPED | REPLANNED):
+    regular_owed = any(each.kind == REGULAR for each in detail.waiting)
+    if not row.flags & (STOPPED | REPLANNED) and (occurrence.kind == REGULAR or not regular_owed):
         _plan_next(
             row, ended, wait if occurrence.kind == REGULAR else None, schedule, options, ledger
         )
@@ -160,6 +176,9 @@ def _plan_next(
 
 def lose(row: Row, node: str, why: str, ledger: Ledger) -> None:
     """Its owner, labelled `node`, is gone. This needs none of the job's code."""
+    if row.flags & INHERITED:
+        release(row)
+        return
     crashed = not row.flags & ABANDONED
     occurrence = _disown(row, started=True, crashed=crashed)
     row.last_outcome = outcome = "lost" if crashed else "cancelled"
@@ -191,7 +210,9 @@ def _disown(row: Row, *, started: bool, crashed: bool) -> Occurrence:
     detail = Detail.salvaged(row)
     occurrence = detail.running(row)
     detail.current, detail.notifications = None, []
-    if started or row.flags & CANCEL:
+    if row.flags & INHERITED:
+        row.started_at = row.scheduled_for = None
+    elif started or row.flags & (CANCEL | SUPERSEDED):
         _interrupt(row, detail, occurrence, crashed=crashed)
     else:
         detail.waiting.append(occurrence._replace(not_before=occurrence.scheduled_for))
@@ -203,6 +224,8 @@ def _disown(row: Row, *, started: bool, crashed: bool) -> Occurrence:
 
 def _interrupt(row: Row, detail: Detail, occurrence: Occurrence, *, crashed: bool) -> None:
     unwanted = bool(row.flags & CANCEL)
+    if row.flags & SUPERSEDED and occurrence.kind != MANUAL:
+        return
     if unwanted and (occurrence.kind == MANUAL or row.flags & (STOPPED | REPLANNED)):
         return
     detail.waiting.append(

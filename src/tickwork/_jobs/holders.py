@@ -5,14 +5,15 @@ and when they came. The last governs, and only its nodes run the job.
 """
 
 import json
+import re
 from functools import lru_cache
 from zlib import crc32
 
+from tickwork._jobs.adopting import adopt
 from tickwork._jobs.detail import ON_START, Detail, Occurrence
 from tickwork._jobs.filing import HALTED, file
 from tickwork._jobs.lanes import declared_lane
 from tickwork._jobs.options import Options
-from tickwork._jobs.planning import adopt
 from tickwork._jobs.row import OUTDATED, Row
 from tickwork._schedules.base import BaseSchedule
 from tickwork._time.durations import SECOND
@@ -25,11 +26,14 @@ _Holders = dict[str, dict[str, int]]
 
 def hold(row: Row, schedule: BaseSchedule, options: Options, node: str, now: int) -> bool:
     """Add the node to the job's holders. True if it is the first of those that start together."""
-    version = _version(schedule.stored, options.summary)
+    text, contested = schedule.stored, row.holders is not None
+    for custom in schedule.foreign:
+        text += _settings_of(custom)
+    version = _version(text, options.summary)
     holders, lane, governs, first = _with_node(row.holders, version, node, now)
     row.holders, row.lane = holders, lane
     if governs:
-        adopt(row, schedule, now)
+        adopt(row, schedule, now, contested=contested)
     return governs and first
 
 
@@ -50,6 +54,14 @@ def keep_holders(row: Row, nodes: frozenset[str]) -> bool:
         row.flags |= OUTDATED
         file(row)
     return True
+
+
+def _settings_of(custom: object) -> str:
+    """What tells two versions of a user's schedule apart, less what differs between processes."""
+    if not hasattr(custom, "next_after"):
+        return ""  # a calendar of dates, which may fill as it is used
+    state = getattr(custom, "__dict__", custom)
+    return re.sub(" at 0x[0-9a-f]+", "", repr(state)).encode(errors="replace").decode()
 
 
 # Jobs declared alike go through the same changes at the same time, so these are cached.

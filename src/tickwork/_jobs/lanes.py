@@ -52,12 +52,14 @@ def read_lane(lane: str) -> tuple[str | None, list[str] | None]:
 
 def refusal(lane: str, node: str, tasks: Mapping[str, Signature]) -> str | None:
     """Why this node cannot run the lane's jobs: "" if it lacks the code. None if it can."""
+    if lane.startswith(EXPIRING):
+        return None
     task, names = read_lane(lane)
     if task is None:
         return None if names and node in names else ""
     if task not in tasks:
         return ""
-    return None if names is None or lane.startswith(EXPIRING) else tasks[task].misfit(names)
+    return None if names is None else tasks[task].misfit(names)
 
 
 def tasks_text(tasks: Mapping[str, Signature]) -> str:
@@ -79,6 +81,7 @@ def read_tasks(text: str) -> dict[str, Signature]:
 
 def why_orphaned(lane: str, nodes: Iterable[Node]) -> str | None:
     """None if a live node can run the lane's jobs."""
+    lane = lane.removeprefix(EXPIRING)
     refusals = [refusal(lane, node.id, read_tasks(node.tasks)) for node in nodes if node.alive]
     if None in refusals:
         return None

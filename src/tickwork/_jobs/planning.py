@@ -4,7 +4,7 @@ from zlib import crc32
 
 from tickwork._jobs.detail import MANUAL, REGULAR, Detail, Occurrence
 from tickwork._jobs.filing import file
-from tickwork._jobs.row import OUTDATED, REPLANNED, STOPPED, Row
+from tickwork._jobs.row import REPLANNED, STOPPED, Row
 from tickwork._schedules.base import BaseSchedule
 
 
@@ -27,43 +27,29 @@ def new_row(
 def plan_afresh(row: Row, detail: Detail, schedule: BaseSchedule, now: int) -> None:
     """Begin a schedule from now. Retries under the old plan go; interrupted runs are still owed."""
     cursor, first = now, None if row.flags & STOPPED else schedule.first(now)
-    last = row.scheduled_for
-    # The wall clock may have gone back over occurrences that have already run.
-    repeats = first is not None and last is not None and first <= last
-    if repeats and last is not None and not schedule.relative and not schedule.once:
-        cursor, first = last, schedule.following(last, now)
+    due, last = row.next_run, row.scheduled_for
+    if not schedule.relative and not schedule.once:
+        if due is not None and due <= now and schedule.following(due - 1, now) == due:
+            cursor, first = due - 1, due  # it is owed under both schedules
+        elif first is not None and last is not None and first <= last:
+            cursor, first = last, schedule.following(last, now)  # the wall clock has gone back
     row.schedule, row.anchor, row.cursor, row.next_run = schedule.stored, now, cursor, first
-    row.hold, row.problem = 0, None
+    row.hold, row.problem, detail.former_plans = 0, None, None
     detail.waiting = [each for each in detail.waiting if each.kind == MANUAL or each.interrupted]
     if row.owner is not None:
         row.flags |= REPLANNED
 
 
-def adopt(row: Row, schedule: BaseSchedule, now: int) -> None:
-    """Put a declared job on its governing schedule. An unchanged one moves no time."""
-    changed = row.schedule != schedule.stored
-    if not changed and not schedule.storable and not row.flags & STOPPED:
-        # Its text does not tell whether its code has changed, but its answer does.
-        changed = schedule.following(row.cursor, row.anchor) != row.next_run
-        changed = changed and schedule.first(row.anchor) != row.next_run
-    detail = Detail.salvaged(row) if changed or row.detail is not None else None
-    if detail is not None:
-        if changed:
-            plan_afresh(row, detail, schedule, now)
-        elif detail.resumed_at is not None:
-            skip_pause(row, detail, schedule, detail.resumed_at)
-        detail.resumed_at = None
-    row.flags &= ~OUTDATED
-    if row.problem is not None:
-        row.hold = 0
-    file(row, detail)
-
-
 def skip_pause(row: Row, detail: Detail, schedule: BaseSchedule, resumed_at: int) -> None:
     """Occurrences that passed in a pause are not made up, unless it was the only one."""
-    due = row.next_run
+    due, paused_at, detail.paused_at = row.next_run, detail.paused_at, None
     if due is None or due >= resumed_at:
         return
+    if paused_at is not None and due <= paused_at and not schedule.once:
+        # It was waiting for jitter, a slot or a run. A pause in which nothing passed drops nothing.
+        passing = schedule.following(paused_at, row.anchor)
+        if schedule.rest is not None or passing is None or passing >= resumed_at:
+            return
     if schedule.once or (not row.runs and schedule.following(due, row.anchor) is None):
         detail.waiting.append(Occurrence(REGULAR, due, row.runs + 1, resumed_at))
         row.cursor, row.next_run = due, None

@@ -15,6 +15,10 @@ REPLANNED = 32
 OUTDATED = 64
 #: Its scheduler shut down while the run ignored cancellation. The claim lasts as long as the run.
 ABANDONED = 128
+#: The job was given other work and another time during the run, which is then not to be repeated.
+SUPERSEDED = 256
+#: The run is that of a deleted job of the same name, and none of this one's business.
+INHERITED = 512
 
 #: Columns that only edits change.
 DEFINITION_COLUMNS = ("task", "kwargs", "tags", "schedule", "holders")

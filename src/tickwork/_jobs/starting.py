@@ -1,13 +1,14 @@
 """The rules for a row that is due: what runs now, and what is merged, dropped or put off."""
 
 from tickwork._errors import JobError
+from tickwork._jobs.adopting import adopt
 from tickwork._jobs.claim import Claim
 from tickwork._jobs.detail import MANUAL, Detail, Occurrence
 from tickwork._jobs.ending import conclude
 from tickwork._jobs.filing import HALTED, file
 from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.options import Options
-from tickwork._jobs.planning import adopt, jittered
+from tickwork._jobs.planning import jittered
 from tickwork._jobs.row import OUTDATED, Row
 from tickwork._schedules.base import BaseSchedule
 from tickwork._time.durations import format_micros
@@ -30,7 +31,7 @@ def begin(
     if row.flags or row.detail is not None or row.problem is not None:
         detail = Detail.of(row)
         if row.flags & OUTDATED:
-            adopt(row, schedule, ledger.now)
+            adopt(row, schedule, ledger.now, contested=True)
             return None
         if row.problem is not None:
             row.problem, row.hold = None, 0

@@ -124,6 +124,7 @@ def store_drafts(transaction: Transaction, drafts: Sequence[Draft], replace: boo
             previous = state_of(old)
             if old.flags & DELETED:
                 controls.revive(old, row)
+                transaction.trim([(old.name, old.runs)])
             else:
                 controls.replace(old, row, each[-1], now)
             ledger.changed(old, previous)

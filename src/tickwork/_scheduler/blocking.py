@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack
 from contextvars import copy_context
 from functools import partial, wraps
@@ -31,6 +31,8 @@ class Background:
         self._loop: asyncio.AbstractEventLoop | None = None
         #: How many jobs and tasks the store is known to have heard of.
         self._stored = -1
+        #: Calls under way that do not wait for a run, and so end in bounded time.
+        self._calls: set[object] = set()
 
     def __enter__(self) -> "BlockingJobs":
         started: Future[None] = Future()
@@ -60,7 +62,7 @@ class Background:
             async with AsyncExitStack() as exits:
                 for desk in self.manager._desks:
                     desk.for_threads = await exits.enter_async_context(desk.opened())
-                exits.callback(setattr, self, "_loop", None)
+                exits.push_async_callback(self._drain)
                 await exits.enter_async_context(self.manager)
                 self._loop = asyncio.get_running_loop()
                 started.set_result(None)
@@ -73,8 +75,21 @@ class Background:
         else:
             self._stopped.set_result(None)
 
+    async def _drain(self) -> None:
+        self._loop = None
+        while self._calls:
+            await asyncio.sleep(0.001)
+
     def wait_for(self, call: Callable[[], Awaitable[T]], *, waits: bool = False) -> T:
         """Unless it `waits`, it is made on this thread if it can be: two hand-overs cost more."""
+        if not waits:
+            self._calls.add(call)
+        try:
+            return self._make(call, waits)
+        finally:
+            self._calls.discard(call)
+
+    def _make(self, call: Callable[[], Awaitable[T]], waits: bool) -> T:
         loop = self._loop
         if threading.current_thread() is self._thread:
             raise WrongLoop(
@@ -105,9 +120,13 @@ class Background:
                     desk.lookout.publish()
             return await call()
 
-        result = asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
+        answer = asyncio.run_coroutine_threadsafe(on_the_loop(), loop)
+        either: list[Future[Any]] = [answer, self._stopped]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not answer.done() or answer.cancelled():
+            raise JobError("background() ended while this call waited for the job's run")
         self._stored = given
-        return result
+        return answer.result()
 
 
 def _blocking(

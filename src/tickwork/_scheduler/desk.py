@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple
 
+from tickwork._errors import JobError
 from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.row import DELETED, Row
 from tickwork._running.attempt import Attempt
@@ -143,6 +144,11 @@ class Desk:
     ) -> T:
         if self._lookout_here() is not None:
             return await self._transact(work, write, then)
+        if write and not self.store.shared and self._lookout is not None and self.lookout is None:
+            raise JobError(
+                "this process was forked from a running scheduler, and nothing runs its copy of "
+                "the memory store; start the scheduler after the fork, or use a SQLite store"
+            )
         async with self.opened() as gateway:
             if declared := dict(self.unstored):
                 await gateway.transact(lambda each: membership.introduce(each, declared), True)
@@ -171,12 +177,11 @@ class Desk:
         ledger = exchange.ledger
         if ledger.events or ledger.unfinished:
             self.committed(ledger)
-        elif self.store.shared and self._lookout and (ledger.entries or exchange.reports):
+        elif self.store.shared and self._lookout and (exchange.ended or exchange.changed_others):
             current_clock().nudge(self._lookout.look)
         if self._waiters:
-            self._wake_waiters(claim.name for claim, _ in exchange.ended)
-            self._wake_waiters(claim.name for claim, _, _ in exchange.reports)
-            self._wake_waiters(name for name, _ in exchange.set_aside)
+            ended = (claim.name for claim, _ in exchange.ended)
+            self._wake_waiters(self._waiters if exchange.changed_others else ended)
 
     def committed(self, ledger: Ledger) -> None:
         lookout = self._lookout

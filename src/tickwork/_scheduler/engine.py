@@ -1,29 +1,30 @@
 """The claim-run-record loop of one node on one store. It is callbacks on the loop, not a task."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from asyncio import CancelledError
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from itertools import chain
 
-from tickwork._errors import StoreError
 from tickwork._jobs.records import Outcome
-from tickwork._jobs.row import Entry
-from tickwork._jobs.status import record_of
 from tickwork._running.attempt import Attempt
 from tickwork._running.runtime import Runtime
 from tickwork._scheduler.exchange import Exchange, Report, Run
 from tickwork._scheduler.gateway import Gateway
+from tickwork._scheduler.journal import log, log_mishaps, log_records, report_trouble
+from tickwork._scheduler.waker import Waker
 from tickwork._scheduler.worker import UNLIMITED, Worker
 from tickwork._time.durations import SECOND
-from tickwork._time.wheel import Timer, TimerWheel
-
-log = logging.getLogger("tickwork")
+from tickwork._time.wheel import TimerWheel
 
 _LARGEST_BATCH = 1000
 #: With other nodes about, batches start at this size and double, so that a burst is shared.
 _FIRST_SHARED_BATCH = 8
 #: Microseconds to wait when rows are due but another transaction has them locked.
 _CONTENDED = 20_000
+#: Turns of the loop in which a cancellation of all tasks reaches `async with scheduler`.
+_TURNS_TO_SHUTDOWN = 20
+CUT_SHORT = "cut short by shutdown"
 CUT_OFF = "this process lost touch with the store, so another may take the run over"
 
 
@@ -47,15 +48,13 @@ class Engine:
         self.has_company = False
         #: The engine that it shares its slots with.
         self.sibling: Engine | None = None
-        #: The store's clock, less ours.
-        self.skew = 0
+        self.waker = Waker(wheel, gateway.clock, self._ring, self.wake)
         #: Why the last exchange failed.
         self.trouble: BaseException | None = None
         #: Called when a run ends or hangs, or an exchange is over. Shutdown waits on it.
         self.on_progress: Callable[[], None] | None = None
         self.strays: set[str] = set()
         self._wheel = wheel
-        self._wall = gateway.clock.wall
         self._committed = committed
         self._context = copy_context()
         self._ended: list[Run] = []
@@ -64,16 +63,13 @@ class Engine:
         self._held_back: list[Run] = []
         self._exchange: Exchange | None = None
         self._woken = self._halted = False
-        self._timer: Timer | None = None
-        self._wake_at: int | None = None
+        self._owes_a_turn = False
+        self._heads: dict[str, int] = {}
         self._batch = _FIRST_SHARED_BATCH
         self._retry_in = self._patience = 0
         #: Exchanges whose news is to be told again shortly.
         self._postponed: dict[int, list[Run]] = {}
         self._since_trim = 0
-
-    def now(self) -> int:
-        return self._wall() + self.skew
 
     @property
     def settled(self) -> bool:
@@ -98,46 +94,49 @@ class Engine:
 
     def expect(self, lane: str, due_at: int | None) -> None:
         """A row was filed by this process."""
-        sooner = due_at is not None and (self._wake_at is None or due_at < self._wake_at)
-        if sooner and due_at is not None and self.claiming and self.worker.room_in(lane):
-            self._set_timer(due_at)
-
-    def aim(self, heads: Mapping[str, int], not_before: int = 0) -> None:
-        """Wake for the earliest job that there is room for. A full task wakes it by a run's end."""
-        earliest, worker = None, self.worker
-        if self.claiming and worker.slots.free:
-            for lane, due_at in heads.items():
-                if (earliest is None or due_at < earliest) and worker.room_in(lane):
-                    earliest = due_at
-        if earliest is not None:
-            if not_before and earliest < not_before:
-                earliest = not_before
-            if earliest != self._wake_at:
-                self._set_timer(earliest)
-        elif self._wake_at is not None and self._timer is not None:
-            self._timer.cancel()
-            self._timer = self._wake_at = None
-
-    def reset_clock(self, skew: int) -> None:
-        """The wall clock may have jumped, while the timer runs on the monotonic one."""
-        self.skew = skew
-        if self._wake_at is not None:
-            self._set_timer(self._wake_at)
-
-    def _set_timer(self, due_at: int) -> None:
-        delay = due_at - self._wall() - self.skew
-        if delay <= 0:
-            self._wake_at = None
-            self.wake()
+        if due_at is None or not self.claiming:
             return
-        self._wake_at = due_at
-        if self._timer is None:
-            self._timer = self._wheel.call_later(delay / SECOND, self._ring)
-        else:
-            self._timer.reset(delay / SECOND)
+        if due_at < self._heads.get(lane, due_at + 1):
+            self._heads[lane] = due_at
+        if (self.waker.at is None or due_at < self.waker.at) and self.worker.room_in(lane):
+            self.waker.set(due_at)
+
+    def aim(self, heads: dict[str, int], not_before: int | None = None) -> None:
+        """Wake for the earliest job that there is room for. A full task wakes it by a run's end."""
+        self._heads = heads
+        earliest = self._earliest() if self.worker.slots.free else None
+        if earliest is None:
+            self.waker.clear()
+        elif not_before is not None and earliest < not_before:
+            self.waker.set(not_before)
+        elif earliest != self.waker.at:
+            self.waker.set(earliest)
+
+    def _earliest(self) -> int | None:
+        earliest = None
+        if self.claiming:
+            for lane, due_at in self._heads.items():
+                if (earliest is None or due_at < earliest) and self.worker.room_in(lane):
+                    earliest = due_at
+        return earliest
+
+    def _gives_way(self) -> bool:
+        """When slots are short, stored and local jobs take them oldest first."""
+        other = self.sibling
+        if other is None or None not in self.worker.full_since or not self.worker.slots.free:
+            return False
+        if other.trouble or other._patience or not other.gateway.store.present():
+            return False
+        theirs, ours = other._earliest(), self._earliest()
+        if theirs is None or (overdue := other.waker.now() - theirs) < 0:
+            return False
+        if ours is not None and self.waker.now() - ours >= overdue:
+            return False
+        other._owes_a_turn = True
+        other.wake()
+        return True
 
     def _ring(self) -> None:
-        self._wake_at = None
         if self._exchange is not None:
             self._woken = True
         elif not self._woken:
@@ -152,7 +151,8 @@ class Engine:
         if self._reporting:
             reports = [(a.claim, a.notifications(), a.unresponsive) for a in self._reporting]
         limit = self._batch if self.has_company else _LARGEST_BATCH
-        if not (self.claiming and self.gateway.store.present()):
+        able = self.claiming and self.gateway.store.present()
+        if not able or (self.worker.full_since and self._gives_way()):
             limit = 0
         if (limit or self._ended or reports or strays) and not self._halted:
             self._exchange = exchange = Exchange(self.worker, self._ended, reports, strays, limit)
@@ -166,6 +166,9 @@ class Engine:
         assert exchange is not None
         if self._halted:
             return
+        if self._owes_a_turn and self.sibling is not None:
+            self._owes_a_turn = False
+            self.sibling.wake()
         if error is not None:
             self._failed(exchange, error)
             return
@@ -176,7 +179,7 @@ class Engine:
         if exchange.claimed:
             self._start(exchange.claimed, ledger.now)
         if exchange.refused or exchange.set_aside:
-            _log_mishaps(exchange)
+            log_mishaps(exchange)
         drained = not looked_at or looked_at < exchange.limit
         self._batch = _FIRST_SHARED_BATCH if drained else min(self._batch * 2, _LARGEST_BATCH)
         if worker.full_since:
@@ -185,21 +188,18 @@ class Engine:
             self._put_off(exchange, exchange.busy, 5 * _CONTENDED)
         if ledger.entries:
             if log.isEnabledFor(logging.DEBUG):
-                _log_records(ledger.entries)
+                log_records(ledger.entries)
             self._since_trim += len(ledger.entries)
             if self._since_trim > worker.settings.history_total // 20:
                 self.trim_history()
         self._committed(exchange)
 
-        self._exchange = None
+        self._exchange, self._heads = None, exchange.heads
+        self._patience = min(self._patience * 2 or _CONTENDED, SECOND // 2) if looked_at == 0 else 0
         if self._woken:
             self.gateway.loop.call_soon(self._pump, context=self._context)
-        elif looked_at == 0:
-            self._patience = min(self._patience * 2 or _CONTENDED, SECOND // 2)
-            self.aim(exchange.heads, ledger.now + self._patience)
         else:
-            self._patience = 0
-            self.aim(exchange.heads)
+            self.aim(exchange.heads, ledger.now + self._patience if self._patience else None)
         if self.on_progress is not None:
             self.on_progress()
 
@@ -260,12 +260,12 @@ class Engine:
         if not slots.free:
             worker.full_since.setdefault(None, now)
             if self.sibling is not None:
-                self.sibling.worker.full_since.setdefault(None, self.sibling.now())
+                self.sibling.worker.full_since.setdefault(None, self.sibling.waker.now())
 
     def start_held_back(self) -> None:
         if self._held_back:
             runs, self._held_back = self._held_back, []
-            self._start(runs, self.now())
+            self._start(runs, self.waker.now())
 
     def drop_held_back(self, keep: Callable[[str], bool]) -> None:
         self._held_back = [run for run in self._held_back if keep(run[0].name)]
@@ -287,8 +287,11 @@ class Engine:
         claim, running, worker = attempt.claim, self.running, self.worker
         if running.pop(claim.name, None) is None:
             return  # it was abandoned
-        claim.finished_at = self._wall() + self.skew
-        self._ended.append((claim, attempt.work))
+        claim.finished_at = self.waker.now()
+        if claim.exception is not None and _cancelled_from_outside(attempt):
+            self._await_shutdown([(claim, attempt.work)], _TURNS_TO_SHUTDOWN)
+        else:
+            self._ended.append((claim, attempt.work))
         if self._reporting:
             self._reporting.discard(attempt)
         if claim.task is not None:
@@ -308,6 +311,17 @@ class Engine:
         else:
             self._pump()  # no other run could join the batch, so save a turn of the loop
 
+    def _await_shutdown(self, runs: list[Run], turns: int) -> None:
+        """A loop that is torn down cancels every task, and that is no failure of the job."""
+        if turns and self.claiming:
+            self._postponed[id(runs)] = runs
+            self.gateway.loop.call_soon(self._await_shutdown, runs, turns - 1)
+            return
+        for claim, _ in () if self.claiming else runs:
+            claim.outcome, claim.exception, claim.cut_short = Outcome.CANCELLED, None, True
+            claim.error = CUT_SHORT
+        self._tell_again(runs, ())
+
     def progressed(self, attempt: Attempt) -> None:
         if self.running.get(attempt.claim.name) is attempt:
             self._reporting.add(attempt)
@@ -319,33 +333,8 @@ class Engine:
             self.on_progress()
 
 
-def report_trouble(error: BaseException) -> None:
-    expected = isinstance(error, StoreError)
-    log.error("%s; trying again", error, exc_info=None if expected else error)
-
-
-def _log_records(entries: list[Entry]) -> None:
-    for record in map(record_of, entries):
-        took = (record.finished_at - record.started_at).total_seconds()
-        extra = {"job": record.name, "key": record.key, "attempt": record.attempt}
-        log.debug("job %r: %s, after %.3f s", record.name, record.outcome, took, extra=extra)
-
-
-def _log_mishaps(exchange: Exchange) -> None:
-    for claim in exchange.refused:
-        log.warning(
-            "job %r ended (%s) when its claim was gone, so this process did not record it",
-            claim.name,
-            claim.outcome.value,
-            extra={"job": claim.name, "key": claim.key, "attempt": claim.attempt},
-        )
-    for name, problem in exchange.set_aside:
-        log.error(
-            "job %r cannot be planned or read; it is kept, and tried every minute",
-            name,
-            exc_info=problem,
-            extra={"job": name},
-        )
+def _cancelled_from_outside(attempt: Attempt) -> bool:
+    return isinstance(attempt.claim.exception, CancelledError) and attempt.task.cancelling() > 0
 
 
 def _ignore(result: object, error: BaseException | None) -> None:

@@ -8,10 +8,10 @@ from tickwork._jobs.claim import Claim
 from tickwork._jobs.filing import file, set_aside, state_of
 from tickwork._jobs.lanes import EXPIRING, task_lane
 from tickwork._jobs.ledger import Ledger
-from tickwork._jobs.row import DELETED, Row
+from tickwork._jobs.row import DELETED, OUTDATED, Row
 from tickwork._jobs.starting import begin
 from tickwork._running.work import Work
-from tickwork._scheduler.worker import Worker
+from tickwork._scheduler.worker import UNLIMITED, Worker
 from tickwork._schedules.codec import read_stored
 from tickwork._stores.protocol import Transaction
 
@@ -81,14 +81,22 @@ class Exchange:
         if quotas and limit:
             rows = transaction.due(worker.id, quotas, limit)
             self.looked_at = len(rows)
-            self._claim(rows)
-            transaction.save(rows)
+            if self._claim(rows):
+                transaction.rewrite(rows)
+            else:
+                transaction.save(rows)
         if ledger.entries:
             record(transaction, ledger, worker.settings.history_per_job)
         if self.gone:
             transaction.delete(self.gone)
         if self.looked_at:
             self.heads = transaction.heads()
+
+    @property
+    def changed_others(self) -> bool:
+        """It may have changed a row other than by starting or ending its run."""
+        passed_by = (self.looked_at or 0) > len(self.claimed)
+        return bool(self.strays or self.reports or passed_by)
 
     def _update(self, transaction: Transaction) -> None:
         node, ledger = self.worker.id, self.ledger
@@ -133,22 +141,23 @@ class Exchange:
                 finished.append(row)
         transaction.save(finished)
 
-    def _claim(self, rows: list[Row]) -> None:
-        worker, ledger, claimed = self.worker, self.ledger, self.claimed
+    def _claim(self, rows: list[Row]) -> bool:
+        """True if a row may have been given another schedule."""
+        worker, ledger, claimed, flags = self.worker, self.ledger, self.claimed, 0
         registry, node, full = worker.registry, worker.id, worker.full_since
         taken: dict[str, int] = {}
         for row in rows:
             previous = state_of(row) if registry.watching else None
             known, task, kwargs = row.problem is not None, row.task, None
+            flags |= row.flags
             try:
                 if task is None:
                     work, schedule = registry.declared[row.name]
                 else:
-                    work = registry.tasks[task].work
                     if row.lane[0] == EXPIRING:
-                        if ending.expired(row, work.options, ledger):
-                            self.gone.append(row.name)
+                        self._expire(row, task)
                         continue
+                    work = registry.tasks[task].work
                     # One task can have several lanes, each of which was offered all its room.
                     taken[task] = count = taken.get(task, 0) + 1
                     if count > worker.room[task]:
@@ -157,7 +166,7 @@ class Exchange:
                     kwargs = None if row.kwargs is None else json.loads(row.kwargs)
                     if not self._fits(row, task, kwargs):
                         continue
-                full_since = (full.get(task) or full.get(None)) if full else None
+                full_since = (full.get(task or UNLIMITED) or full.get(None)) if full else None
                 claim = begin(row, schedule, work.options, node, full_since, ledger)
             except Exception as problem:
                 self._set_aside(row, problem, known)
@@ -169,6 +178,12 @@ class Exchange:
                     claimed.append((claim, work))
             if previous:
                 ledger.changed(row, previous)
+        return bool(flags & OUTDATED)
+
+    def _expire(self, row: Row, task: str) -> None:
+        known = self.worker.registry.tasks.get(task)
+        if ending.expired(row, None if known is None else known.work.options, self.ledger):
+            self.gone.append(row.name)
 
     def _fits(self, row: Row, task: str, kwargs: object) -> bool:
         """If not, the row moves to a lane that says what it needs, for a node that has that."""

@@ -31,10 +31,13 @@ _Change = Callable[[Row, Transaction], object]
 class Job:
     """Every method can be repeated safely. Each commits its request, and then waits if it must."""
 
-    __slots__ = ("_find_desk", "_seen", "name")
+    __slots__ = ("_declared", "_find_desk", "_seen", "name")
 
-    def __init__(self, find_desk: Callable[[str], Desk], name: str, *, seen: bool) -> None:
+    def __init__(
+        self, find_desk: Callable[[str], Desk], name: str, *, seen: bool, declared: bool = False
+    ) -> None:
         self.name = name
+        self._declared = declared
         self._find_desk = find_desk
         #: It is known to have existed, so if it is gone it was deleted, and not mistyped.
         self._seen = seen
@@ -48,7 +51,7 @@ class Job:
 
     async def pause(self) -> None:
         """Start no more runs until `resume`. A current run finishes."""
-        await self._edit(lambda row, _: controls.pause(row))
+        await self._edit(lambda row, transaction: controls.pause(row, transaction.now))
 
     async def resume(self) -> None:
         """Go on in the same rhythm. Only a one-off job makes up what passed meanwhile."""
@@ -154,6 +157,8 @@ class Job:
     def _load(self, transaction: Transaction) -> Row | None:
         row = transaction.load([self.name]).get(self.name)
         if row is not None:
+            if self._declared and row.task is not None:
+                raise membership.name_clash(self.name)
             self._seen = True
         elif not self._seen:
             raise unknown(transaction, self.name, self._desk.registry)

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tickwork._errors import DuplicateJob
 from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.records import Outcome
 from tickwork._jobs.row import CANCEL, Node
 from tickwork._jobs.status import record_of
 from tickwork._scheduler import membership
-from tickwork._scheduler.engine import CUT_OFF, Engine, report_trouble
+from tickwork._scheduler.engine import CUT_OFF, Engine
+from tickwork._scheduler.journal import report_trouble
 from tickwork._scheduler.registry import Declaration
 from tickwork._stores.protocol import Transaction
 from tickwork._time.clock import Release
@@ -43,13 +45,16 @@ class Lookout:
         gateway, worker = self._gateway, self._worker
         worker.learn_tasks()
         declared = dict(worker.registry.declared)
-        await gateway.call(lambda: gateway.store.attend(worker.id, worker.settings.lease, self))
-        joined = await gateway.transact(
-            lambda transaction: membership.join(transaction, worker, declared, True), True
-        )
+
+        # One call, so that a handle which is used meanwhile comes after it and finds its job.
+        def attend_and_join() -> membership.Joined:
+            gateway.store.attend(worker.id, worker.settings.lease, self)
+            return gateway.store.transact(
+                lambda transaction: membership.join(transaction, worker, declared, True), write=True
+            )
+
+        joined = await gateway.call(attend_and_join)
         worker.has_joined = True
-        if joined.problems:
-            raise joined.problems[0]
         self._note(joined.ledger)
         self._take_in(await gateway.transact(self._survey, False))
 
@@ -95,8 +100,10 @@ class Lookout:
                 if starting:
                     self._news = declared | (self._news or {})  # the next look tries again
                 return
-            for problem in result.problems:
-                log.error("a declared job cannot run: %s", problem, exc_info=problem)
+            for name, problem in result.problems.items():
+                log.error("job %r cannot run", name, exc_info=problem, extra={"job": name})
+                if isinstance(problem, DuplicateJob):
+                    current.pop(name, None)
             self._note(result.ledger)
             self.engine.wake()
 
@@ -133,7 +140,7 @@ class Lookout:
 
     def _take_in(self, sight: _Sight) -> None:
         engine, claims, node = self.engine, sight.claims, self._worker.id
-        engine.reset_clock(sight.skew)
+        engine.waker.correct(sight.skew)
         engine.has_company = len(sight.nodes) > 1
         for name, attempt in list(engine.running.items()):
             if name not in claims:

@@ -20,7 +20,14 @@ from tickwork._stores.protocol import Selection, Transaction
 class Joined(NamedTuple):
     ledger: Ledger
     #: Declarations that could not take effect.
-    problems: list[Exception]
+    problems: dict[str, Exception]
+
+
+def name_clash(name: str) -> DuplicateJob:
+    return DuplicateJob(
+        f"the declared job {name!r} has the name of an added job in the store; "
+        "give it another name=, or delete that job"
+    )
 
 
 def new_serial() -> int:
@@ -31,20 +38,21 @@ def new_serial() -> int:
 def join(
     transaction: Transaction, worker: Worker, declared: Mapping[str, Declaration], starting: bool
 ) -> Joined:
-    """Put the node in the store, with these declarations. It can be repeated, to add more."""
+    """Put the node in the store, with these declarations. It can be repeated, to add more.
+
+    The first time, a declaration that cannot take effect raises, so that a scheduler which fails
+    to start disturbs no other.
+    """
     ledger = reap(transaction, thorough=not worker.has_joined)
+    if not worker.has_joined:
+        worker.inherit_backlog(transaction.heads(), transaction.nodes(), transaction.now)
     transaction.put_node(worker.node())
     now, existing = transaction.now, transaction.load(declared)
-    fresh, changed, problems = list[Row](), list[Row](), list[Exception]()
+    fresh, changed, problems = list[Row](), list[Row](), dict[str, Exception]()
     for name, (work, schedule) in declared.items():
         row = existing.get(name)
         if row is not None and row.task is not None and not row.flags & DELETED:
-            problems.append(
-                DuplicateJob(
-                    f"the declared job {name!r} has the name of an added job in the store; "
-                    "give it another name=, or delete that job"
-                )
-            )
+            problems[name] = name_clash(name)
             continue
         previous = state_of(row) if row is not None and worker.registry.watching else None
         try:
@@ -52,12 +60,13 @@ def join(
                 row = _first_row(name, declared[name], now)
             elif row.flags & DELETED:
                 controls.revive(row, _first_row(name, declared[name], now))
+                transaction.trim([(name, row.runs)])
             first = holders.hold(row, schedule, work.options, worker.id, now)
             if first and starting and work.options.run_on_start:
                 holders.run_on_start(row, new_serial(), now)
         except Exception as problem:  # the user's own schedule
             problem.add_note(f"while planning the job {name!r}")
-            problems.append(problem)
+            problems[name] = problem
             if row is None:
                 continue
             set_aside(row, problem, now)
@@ -66,7 +75,9 @@ def join(
             ledger.changed(row, previous)
     transaction.rewrite(changed)
     if taken := transaction.insert(fresh):  # another process has added them just now
-        problems += join(transaction, worker, {n: declared[n] for n in taken}, starting).problems
+        problems |= join(transaction, worker, {n: declared[n] for n in taken}, starting).problems
+    if problems and not worker.has_joined:
+        raise next(iter(problems.values()))
     transaction.announce()
     return Joined(ledger, problems)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import copy_context
@@ -116,7 +117,7 @@ class Scheduler(Manager):
             raise DuplicateJob(f"there is already a job {name!r}; give this one its own name=")
         self._check_if_started(work)
         desks[checked.local].declare(name, work, times)
-        return Job(self._desk_for, name, seen=True)
+        return Job(self._desk_for, name, seen=True, declared=True)
 
     @overload
     def task(
@@ -273,6 +274,8 @@ class Scheduler(Manager):
         limit = None if duration is None else to_micros(duration) / SECOND
         if asyncio._get_running_loop() is not None:
             raise JobError("run() blocks, and a loop is running; use `async with scheduler:`")
+        if threading.current_thread() is not threading.main_thread():
+            raise JobError("run() waits for signals, so it needs the main thread; use background()")
         asyncio.run(self._run_until_signalled(limit))
 
     async def _run_until_signalled(self, limit: float | None) -> None:

@@ -13,7 +13,7 @@ from tickwork._running.runtime import Runtime
 from tickwork._running.work import Work
 from tickwork._scheduler import membership
 from tickwork._scheduler.desk import Desk
-from tickwork._scheduler.engine import Engine
+from tickwork._scheduler.engine import CUT_SHORT, Engine
 from tickwork._scheduler.gateway import Gateway
 from tickwork._scheduler.lookout import Lookout
 from tickwork._scheduler.settings import Settings
@@ -101,6 +101,8 @@ class Session:
 
     async def stop(self) -> None:
         """Cancelling it only hurries it, for a shutdown that stopped halfway would leak."""
+        for lookout in self._lookouts.values():
+            lookout.engine.claiming = False
         closing, cancelled = asyncio.ensure_future(self._exits.aclose()), None
         while not closing.done():
             try:
@@ -123,7 +125,7 @@ class Session:
             return all(run.unresponsive for engine in engines for run in engine.running.values())
 
         for engine in engines:
-            engine.claiming, engine.on_progress = False, self._progress.set
+            engine.on_progress = self._progress.set
         for attempt in attempts():
             if attempt.claim.schedule.rest == 0:
                 _cut_short(attempt)
@@ -169,4 +171,4 @@ Attachment = Callable[[Session], AbstractAsyncContextManager[object]]
 
 def _cut_short(attempt: Attempt) -> None:
     attempt.claim.cut_short = True
-    attempt.cancel(Outcome.CANCELLED, "cut short by shutdown")
+    attempt.cancel(Outcome.CANCELLED, CUT_SHORT)

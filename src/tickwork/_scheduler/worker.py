@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Mapping
 
-from tickwork._jobs.lanes import EXPIRING, read_lane, refusal, tasks_text
+from tickwork._jobs.lanes import EXPIRING, read_lane, refusal, tasks_text, why_orphaned
 from tickwork._jobs.row import Node
 from tickwork._jobs.signature import Signature
 from tickwork._scheduler.registry import Registry
@@ -46,6 +46,14 @@ class Worker:
 
     def node(self) -> Node:
         return Node(self.id, self.label, tasks_text(self.signatures))
+
+    def inherit_backlog(self, heads: Mapping[str, int], nodes: list[Node], now: int) -> None:
+        """What is due although a live node could run it has been waiting for a slot there."""
+        for lane, due_at in heads.items():
+            if 0 < due_at <= now and lane[0] != EXPIRING and not why_orphaned(lane, nodes):
+                task = read_lane(lane)[0] or UNLIMITED
+                if task in self.room:
+                    self.full_since[task] = min(due_at, self.full_since.get(task, now))
 
     def note_relief(self, heads: Mapping[str, int], now: int) -> None:
         """A shortage of slots is over once nothing that is due waits for one."""
