@@ -1,7 +1,9 @@
 import asyncio
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
@@ -174,8 +176,8 @@ async def test_a_run_that_is_taken_over_is_lost_once(sdk, tmp_path):
         scheduler.declare(job, after(0), name="job")
     async with schedulers[0]:
         await started.wait()
-        for lock in tmp_path.glob("jobs.db-node-*"):
-            lock.unlink()
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE tickwork_jobs SET owner = 'a node that is gone'")
         async with schedulers[1]:
             await until(lambda: len(sdk.spans()) == 2)
     assert sorted(span.attributes["tickwork.outcome"] for span in sdk.spans()) == ["lost", "ok"]

@@ -154,7 +154,7 @@ class Exchange:
                 if task is None:
                     work, schedule = registry.declared[row.name]
                 else:
-                    if row.lane[0] == EXPIRING:
+                    if row.lane[:1] == EXPIRING:
                         self._expire(row, task)
                         continue
                     work = registry.tasks[task].work

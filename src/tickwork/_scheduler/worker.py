@@ -50,7 +50,7 @@ class Worker:
     def inherit_backlog(self, heads: Mapping[str, int], nodes: list[Node], now: int) -> None:
         """What is due although a live node could run it has been waiting for a slot there."""
         for lane, due_at in heads.items():
-            if 0 < due_at <= now and lane[0] != EXPIRING and not why_orphaned(lane, nodes):
+            if 0 < due_at <= now and lane[:1] != EXPIRING and not why_orphaned(lane, nodes):
                 task = read_lane(lane)[0] or UNLIMITED
                 if task in self.room:
                     self.full_since[task] = min(due_at, self.full_since.get(task, now))
@@ -78,6 +78,6 @@ class Worker:
                 limits.clear()
             task = None
             if refusal(lane, self.id, self.signatures) is None:
-                task = UNLIMITED if lane[0] == EXPIRING else read_lane(lane)[0] or UNLIMITED
+                task = UNLIMITED if lane[:1] == EXPIRING else read_lane(lane)[0] or UNLIMITED
             limits[lane] = task
         return 0 if task is None else self.room[task]

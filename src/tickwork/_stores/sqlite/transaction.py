@@ -214,6 +214,7 @@ class SqliteTransaction:
 
     def put_node(self, node: Node) -> None:
         self._sql.run("INSERT OR REPLACE INTO tickwork_nodes VALUES (?, ?, ?)", node[:3])
+        self._presence.is_alive(node.id)  # which puts back a lock file that someone has removed
 
     def drop_node(self, node: str) -> None:
         self._sql.run("DELETE FROM tickwork_nodes WHERE id = ?", (node,))
