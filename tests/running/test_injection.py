@@ -264,17 +264,22 @@ async def test_a_run_that_shutdown_cancels_is_rolled_back(clock):
 
 
 @pytest.mark.parametrize("method", ["cancel", "stop", "delete"])
-async def test_a_job_that_cancels_itself_is_cleaned_up_in_full(clock, method):
+@pytest.mark.parametrize("goes_on", [False, True])
+async def test_a_job_that_ends_itself_commits_if_it_then_returns(clock, location, method, goes_on):
     steps = []
     scheduler = transactional(steps)
+    scheduler.use_store(location)
 
     @scheduler.job(after(0))
     async def job(repository: Repository, run: Run):
         await getattr(scheduler[run.name], method)()
+        if goes_on:
+            await asyncio.sleep(1)
 
     async with scheduler:
         await clock.advance(5)
-    assert steps == ["repository closed", ("rollback", asyncio.CancelledError)]
+    ending = ("rollback", asyncio.CancelledError) if goes_on else "commit"
+    assert steps == ["repository closed", ending]
 
 
 async def test_a_failing_commit_fails_the_run(clock):

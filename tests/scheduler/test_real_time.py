@@ -214,3 +214,16 @@ def test_calls_under_way_when_background_ends_are_stored_or_clearly_refused(shar
         assert [adder.result() for adder in adders] == [None] * 4
     found = asyncio.run(connect(shared_location).jobs(limit=100_000))
     assert [each.name for each in found] == sorted(stored)
+
+
+def test_a_thread_job_that_stops_itself_and_returns_has_succeeded(location):
+    scheduler = Scheduler(location)
+
+    def poll(run: Run):
+        jobs["poll"].stop()
+        while not run.cancelled:
+            time.sleep(0.01)
+
+    with scheduler.background() as jobs:
+        scheduler.declare(poll, every("1h"), name="poll")
+        assert (jobs["poll"].run_now().outcome, jobs["poll"].status().state) == ("ok", "stopped")

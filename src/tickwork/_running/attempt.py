@@ -32,6 +32,7 @@ log = logging.getLogger("tickwork")
 attempt_here: ContextVar["ref[Attempt]"] = ContextVar("tickwork_attempt")
 
 _DYING_SECONDS = 5
+_ON_REQUEST = "cancelled on request"
 
 
 class Host(Protocol):
@@ -61,6 +62,7 @@ class Attempt:
     unresponsive = False
     #: Whether it is a job's own run, and not a call of one of its handlers.
     is_job = True
+    _wished = _requested = _returned = False  # see `wish_to_end`
     _arguments: tuple[Any, ...] = ()
     _over = False
     _abandoned = False
@@ -108,6 +110,7 @@ class Attempt:
                 raise
         else:
             if self._equipped:
+                self.returned()
                 self._end(None)
             else:
                 self._over = True
@@ -128,6 +131,34 @@ class Attempt:
             self._child.terminate()
         self.task.cancel(reason)
         self._set_timer(self.work.options.cancel_grace, self._grace_over)
+
+    def wish_to_end(self) -> None:
+        """The run is cancelling, stopping or deleting its own job.
+
+        That cancels whatever it goes on to do. But if it returns, its work is done, and must not
+        be rolled back.
+        """
+        self._wished = self._equipped = True
+
+    def cancel_on_request(self) -> None:
+        if not self._wished:
+            self.cancel(Outcome.CANCELLED, _ON_REQUEST)
+        elif not self._requested:
+            self._requested = True
+            self.runtime.loop.call_soon(self._grant_wish)  # after its own call has returned
+
+    def _grant_wish(self) -> None:
+        if not self._returned:
+            self.cancel(Outcome.CANCELLED, _ON_REQUEST)
+        elif not self._over and self._cause is None:  # its dependencies are closing
+            grace = self.work.options.cancel_grace
+            self._set_timer(grace, self.cancel, Outcome.CANCELLED, _ON_REQUEST)
+
+    def returned(self) -> None:
+        if self._wished and not self._returned:
+            self._returned = True
+            if self._reason == _ON_REQUEST:
+                self._cause, self._reason = None, ""
 
     def abandon(self) -> None:
         """Shutdown has given up on it. It will not be heard of again."""

@@ -34,6 +34,8 @@ class Owner(Protocol):
 
     def interruption(self) -> BaseException | None: ...
 
+    def returned(self) -> None: ...
+
 
 class Scope:
     """Gives dependencies on demand, each once: `await scope.get(Type)`."""
@@ -78,7 +80,7 @@ class Scope:
         failure = None
         try:
             if self._open and self._owner is not None and self._owner.interruption() is not None:
-                # A job that cancelled itself may not have awaited since: spare its clean-up.
+                # A job whose task was cancelled as it ran may not have awaited since: spare its clean-up.
                 with suppress(asyncio.CancelledError):
                     await asyncio.sleep(0)
             while self._open:
@@ -115,13 +117,13 @@ class Scope:
             call = await self._bind(function, plan, arguments, kwargs)
             self._stop_if_cancelled()
             result = await self._call(call)
-            if result is None:
-                return
-            if inspect.isgenerator(result) or inspect.isasyncgen(result):
-                raise TypeError(f"{name_of(function)} returned a generator, so its body never ran")
-            if inspect.isawaitable(result):
+            if result is not None and inspect.isawaitable(result):
                 self._stop_if_cancelled(result)
                 await result
+            elif result is not None and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+                raise TypeError(f"{name_of(function)} returned a generator, so its body never ran")
+            if self._owner is not None:
+                self._owner.returned()
 
     async def _bind(
         self,

@@ -188,7 +188,9 @@ class Job:
         await self._edit(lambda row, each: rule(row, _stored_schedule(row, desk), each.now))
 
     async def _interrupt(self, rule: Callable[[Row], None], verb: str, wait: bool) -> None:
-        desk, own = self._desk, _own_claim()
+        desk, own, attempt = self._desk, _own_claim(), current_attempt()
+        if attempt is not None and attempt.claim.name == self.name:
+            attempt.wish_to_end()
 
         def change(row: Row, _: Transaction) -> tuple[str, int] | None:
             rule(row)

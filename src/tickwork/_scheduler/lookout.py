@@ -146,7 +146,7 @@ class Lookout:
             if name not in claims:
                 attempt.cancel(Outcome.LOST, CUT_OFF)
             elif claims[name] & CANCEL:
-                attempt.cancel(Outcome.CANCELLED, "cancelled on request")
+                attempt.cancel_on_request()
         engine.drop_held_back(lambda name: not claims.get(name, CANCEL) & CANCEL)
         engine.start_held_back()
         if strays := claims.keys() - engine.known_claims():
