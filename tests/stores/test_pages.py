@@ -44,12 +44,15 @@ def test_conditions_combine(store):
             tags=json.dumps(chance.sample(["x", "y", "z"], chance.randint(1, 2))),
             standing=chance.choice(["scheduled", "paused", "failed"]),
             owner=chance.choice([None, "one", "two"]),
+            lane=chance.choice(["p", 'q"', "r"]),
+            due_at=chance.choice([None, 1, 2]),
         )
         for n in range(150)
     ]
     put(store, *rows)
     choices = [None, "a5", "b2"], [None, "b"], [None, "x"], [None, "scheduled", "paused"], [0, 1]
-    for after, prefix, tag, standing, owned in product(*choices):
+    some_lanes = [None, frozenset(), frozenset(["p", 'q"'])]
+    for after, prefix, tag, standing, owned, lanes in product(*choices, some_lanes):
         expected = sorted(
             each.name
             for each in rows
@@ -58,6 +61,7 @@ def test_conditions_combine(store):
             and (tag is None or tag in json.loads(each.tags))
             and standing in (None, each.standing)
             and (each.owner or not owned)
+            and (lanes is None or (each.lane in lanes and each.due_at))
         )
-        selection = Selection(after, prefix, tag, standing, bool(owned))
+        selection = Selection(after, prefix, tag, standing, bool(owned), lanes)
         assert page(store, 7, **selection._asdict()) == expected[:7], selection

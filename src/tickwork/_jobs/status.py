@@ -39,7 +39,7 @@ class Outlook:
         self.now = now
         self.labels = {node.id: node.label for node in nodes if node.alive}
         self._nodes = nodes
-        self._at_hand = at_hand
+        self.at_hand = at_hand
         self._reasons: dict[str, str | None] = {}
 
     def why_orphaned(self, lane: str) -> str | None:
@@ -54,7 +54,7 @@ class Outlook:
             gone = row.owner not in self.labels and state is not State.DELETED
             return State.ORPHANED if gone else state
         waits = state in (State.SCHEDULED, State.FAILED) and row.due_at is not None
-        if waits and self.why_orphaned(row.lane) and not self._at_hand(row):
+        if waits and self.why_orphaned(row.lane) and not self.at_hand(row):
             return State.ORPHANED
         return state
 

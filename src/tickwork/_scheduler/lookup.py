@@ -11,8 +11,8 @@ from tickwork._scheduler.registry import Registry
 from tickwork._stores.protocol import Selection, Transaction
 
 _OWNED_STATES = (State.RUNNING, State.UNRESPONSIVE, State.DELETED)
-#: A lane of more orphans than this is common enough to be found by walking the names.
-_FEW_ORPHANS = 1000
+#: A state that fills a page from this many pages of names is common enough to be found that way.
+_PAGES_TRIED = 4
 
 
 def outlook_of(transaction: Transaction, registry: Registry, started: bool) -> Outlook:
@@ -55,19 +55,41 @@ def find(
         return walk(selection._replace(owned=True))
     if state not in (State.ORPHANED, State.SCHEDULED):
         return walk(selection._replace(standing=state.value))
-    lanes = [lane for lane in transaction.heads() if lane[:1] != EXPIRING]
-    orphaned = [lane for lane in lanes if outlook.why_orphaned(lane)]
     if state is State.SCHEDULED:
-        hopeless = len(orphaned) == len(lanes) and not has_code
-        return [] if hopeless else walk(selection._replace(standing=state.value))
-
-    found = walk(selection._replace(standing="orphaned")) + walk(selection._replace(owned=True))
-    for lane in orphaned:
-        rows = transaction.front(lane, _FEW_ORPHANS + 1)
-        if len(rows) > _FEW_ORPHANS and outlook.state(rows[0]) is state:
-            return walk(selection)
-        found += (row for row in rows if outlook.state(row) is state and selection.has(row))
+        selection = selection._replace(standing=state.value)
+    suspects = frozenset(
+        lane
+        for lane in transaction.heads()
+        if lane[:1] != EXPIRING and _may_hold(transaction, outlook, lane, state, has_code)
+    )
+    found = []
+    if suspects:
+        # A task's jobs often have names that lie together, so a walk may meet none for long.
+        for size in (limit, limit * _PAGES_TRIED):
+            rows = transaction.page(selection, size)
+            found = [row for row in rows if outlook.state(row) is state]
+            if len(found) >= limit or len(rows) < size:
+                return found[:limit]
+            if not found:
+                break
+        found = walk(selection._replace(lanes=suspects))
+    if state is State.ORPHANED:
+        found += walk(selection._replace(standing="orphaned"))
+        found += walk(selection._replace(owned=True))
     return [row for _, row in sorted({row.name: row for row in found}.items())][:limit]
+
+
+def _may_hold(
+    transaction: Transaction, outlook: Outlook, lane: str, state: State, has_code: bool
+) -> bool:
+    """Whether the lane can have orphans, or scheduled jobs. One of a task's stands for all."""
+    orphaned = outlook.why_orphaned(lane) is not None
+    if orphaned and has_code:
+        front = transaction.front(lane, 1)
+        if not front or front[0].task is None:
+            return True
+        orphaned = not outlook.at_hand(front[0])
+    return orphaned == (state is State.ORPHANED)
 
 
 def _rows(transaction: Transaction, selection: Selection, size: int) -> Iterator[Row]:

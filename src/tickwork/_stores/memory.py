@@ -100,7 +100,7 @@ class MemoryStore(Store):
         return [self._filed[filing] for filing in nsmallest(limit, current)]
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
-        after, prefix, _, _, owned = selection
+        after, prefix, _, _, owned, _ = selection
         if self._sorted_names is None:
             self._sorted_names = sorted(self._rows)
         names = sorted(self._owned) if owned else self._sorted_names

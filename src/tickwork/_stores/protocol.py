@@ -30,6 +30,8 @@ class Selection(NamedTuple):
     standing: str | None = None
     #: Only rows with an owner.
     owned: bool = False
+    #: Only rows with a `due_at` in one of these lanes. The cost may be that of reading their names.
+    lanes: frozenset[str] | None = None
 
     def has(self, row: Row) -> bool:
         return (
@@ -37,6 +39,7 @@ class Selection(NamedTuple):
             and row.name.startswith(self.prefix or "")
             and self.standing in (None, row.standing)
             and not (self.owned and row.owner is None)
+            and (self.lanes is None or (row.lane in self.lanes and row.due_at is not None))
             and (self.tag is None or self.tag in read_tags(row.tags))
         )
 

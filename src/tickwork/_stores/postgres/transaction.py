@@ -124,12 +124,15 @@ class PostgresTransaction:
         )
 
     def page(self, selection: Selection, limit: int) -> list[Row]:
-        _, _, tag, standing, owned = selection
+        _, _, tag, standing, owned, lanes = selection
         source, name, conditions = self._jobs, "name", []
-        if owned:  # few rows, which are found first and sorted afterwards
-            source = f"(SELECT * FROM {self._jobs} WHERE owner IS NOT NULL OFFSET 0) owned"
+        few = ["owner IS NOT NULL"] * owned  # these rows are found first, and sorted afterwards
+        if lanes is not None:
+            few.append(f"due_at IS NOT NULL AND lane = ANY({array([*lanes])})")
+        if few:
+            source = f"(SELECT * FROM {self._jobs} WHERE {' AND '.join(few)} OFFSET 0) few"
         # OFFSET 0 keeps the planner from turning a join around. The rarer side leads.
-        if tag is not None and (owned or standing not in (None, "scheduled", "finished")):
+        if tag is not None and (few or standing not in (None, "scheduled", "finished")):
             tagged = f"SELECT FROM {self._tags} WHERE tag = {literal(tag)} AND job = name OFFSET 0"
             conditions.append(f"EXISTS ({tagged})")
         elif tag is not None:

@@ -1,5 +1,7 @@
 """The query for a `Selection`, which reads about as many rows as it returns."""
 
+import json
+
 from tickwork._stores.protocol import Selection
 from tickwork._stores.sql import name_range
 
@@ -19,11 +21,13 @@ _ABOVE_ALL = b""
 
 
 def page_query(selection: Selection, limit: int) -> tuple[str, dict[str, object]]:
-    _, _, tag, standing, owned = selection
+    _, _, tag, standing, owned, lanes = selection
     low, high = name_range(selection)
     lead, terms, order = "job", [], "ORDER BY job.name"
-    if owned:
-        source, terms = f"{_JOBS}owned", ["owner NOT NULL"]
+    if owned or lanes is not None:  # these are found first, and sorted afterwards
+        source, terms = _JOBS + ("owned" if owned else "due"), ["owner NOT NULL"] * owned
+        if lanes is not None:
+            terms.append("due_at NOT NULL AND lane IN (SELECT value FROM json_each(:lanes))")
         if tag is not None:
             terms.append(
                 "EXISTS (SELECT 1 FROM tickwork_tags WHERE tag = :tag AND name = job.name)"
@@ -40,4 +44,5 @@ def page_query(selection: Selection, limit: int) -> tuple[str, dict[str, object]
     if standing is not None:
         terms.append("standing = :standing")
     query = f"SELECT job.* FROM {source} WHERE {' AND '.join(terms)} {order} LIMIT :limit"
-    return query, selection._asdict() | {"low": low, "high": high or _ABOVE_ALL, "limit": limit}
+    bounds = {"low": low, "high": high or _ABOVE_ALL, "limit": limit}
+    return query, selection._asdict() | bounds | {"lanes": json.dumps(list(lanes or ()))}
