@@ -37,12 +37,15 @@ _PASSWORD = re.compile(r"(:/+[^/:\s]*:)\S*(@)|(password\s*=\s*)(?:'[^']*'|[^\s&]
 
 def printable(text: str) -> str:
     """Lines stay lines; whatever else could act instead of show is spelt out, as `\\x1b`."""
+    if text.isprintable():
+        return text
     plain = text.replace("\r\n", "\n").expandtabs(4)
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], plain)
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"\s*\n\s*", " ", printable(text))
+    lines = printable(text).split("\n")
+    return " ".join(filter(None, map(str.strip, lines))) if lines[1:] else lines[0]
 
 
 def without_passwords(text: str) -> str:

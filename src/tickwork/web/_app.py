@@ -120,16 +120,22 @@ class _Dashboard:
 
     async def _overview(self, request: Request) -> Response:
         query = {key: request.query_params.get(key, "") for key in ("q", "tag", "state", "after")}
-        found = await self._jobs.jobs(
-            prefix=query["q"].strip(),
-            tag=query["tag"].strip() or None,
-            state=query["state"] or None,
-            after=query["after"],
-            limit=_PAGE_SIZE + 1,
-        )
+        prefix, tag, state, after = query.values()
+        prefix, tag = prefix.strip(), tag.strip()
+        summary = await overview(self._jobs)
+        if state in summary.found and not (prefix or tag or after):
+            found = summary.found[State(state)]
+        else:
+            found = await self._jobs.jobs(
+                prefix=prefix,
+                tag=tag or None,
+                state=state or None,
+                after=after,
+                limit=_PAGE_SIZE + 1,
+            )
         return self._render(
             "overview",
-            overview=await overview(self._jobs),
+            overview=summary,
             jobs=found[:_PAGE_SIZE],
             more=len(found) > _PAGE_SIZE,
             query=query,

@@ -35,6 +35,8 @@ class Overview(NamedTuple):
     #: Whether there are others than those in `concerns`.
     more_concerns: bool
     counts: dict[State, str]
+    #: The first jobs in each state that was counted.
+    found: dict[State, list[JobStatus]]
 
 
 async def overview(jobs: Scheduler | Client) -> Overview:
@@ -62,7 +64,7 @@ async def overview(jobs: Scheduler | Client) -> Overview:
             concerns.append(Concern(status, name in health.overdue, failure))
     counts = {state: _count(len(statuses)) for state, statuses in found.items() if statuses}
     headline, tone = _verdict(health, len(names), only_orphans=len(names) == len(orphans))
-    return Overview(health, headline, tone, concerns, len(names) > _MOST_CONCERNS, counts)
+    return Overview(health, headline, tone, concerns, len(names) > _MOST_CONCERNS, counts, found)
 
 
 def _count(count: int) -> str:
