@@ -54,6 +54,8 @@ async def soak(folder, store):
 
 if __name__ == "__main__":
     logging.getLogger("tickwork").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as folder:
-        flat = [asyncio.run(soak(folder, store)) for store in (f"{folder}/jobs.db", None)]
+    flat = []
+    for on_disk in (True, False):
+        with tempfile.TemporaryDirectory() as folder:
+            flat.append(asyncio.run(soak(folder, f"{folder}/jobs.db" if on_disk else None)))
     sys.exit(0 if all(flat) else "memory or the store grew by more than a tenth")

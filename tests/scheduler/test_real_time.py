@@ -227,3 +227,12 @@ def test_a_thread_job_that_stops_itself_and_returns_has_succeeded(location):
     with scheduler.background() as jobs:
         scheduler.declare(poll, every("1h"), name="poll")
         assert (jobs["poll"].run_now().outcome, jobs["poll"].status().state) == ("ok", "stopped")
+
+
+def test_one_client_serves_two_loops_that_end_in_any_order(shared_location):
+    client = connect(shared_location)
+    first, second = client.background(), client.background()
+    first.__enter__()
+    with second as jobs:
+        first.__exit__()
+        assert [jobs.jobs() for _ in range(2)] == [[], []]

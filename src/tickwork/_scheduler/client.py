@@ -1,5 +1,6 @@
 """`connect`: the jobs in a store, for a process that runs none."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from typing import Self
 
@@ -16,7 +17,7 @@ class Client(Manager):
 
     def __init__(self, store: StoreLocation, *, create: bool = True) -> None:
         self._desks = (Desk(store_maker(store), Registry(Providers()), create=create),)
-        self._entered: list[AsyncExitStack] = []
+        self._entered: dict[asyncio.AbstractEventLoop, list[AsyncExitStack]] = {}
         if not self._desks[0].store.shared:
             raise ValueError(
                 f"connect needs a SQLite path or a PostgreSQL URL, but got {store!r}: "
@@ -29,11 +30,15 @@ class Client(Manager):
     async def __aenter__(self) -> Self:
         stack = AsyncExitStack()
         await stack.enter_async_context(self._desks[0].opened())
-        self._entered.append(stack)
+        self._entered.setdefault(asyncio.get_running_loop(), []).append(stack)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        await self._entered.pop().aclose()
+        loop = asyncio.get_running_loop()
+        stack = self._entered[loop].pop()
+        if not self._entered[loop]:
+            del self._entered[loop]
+        await stack.aclose()
 
     def background(self) -> Background:
         """For code that is not async: `with connect(store).background() as jobs:`."""
