@@ -123,7 +123,7 @@ def _latency(cluster):
             with ExitStack() as stack:
                 (node := _spawn(stack, url)).stdout.readline()
                 _add_stamped(url)
-                waits = json.loads(node.communicate("\n")[0])["waits"]
+                waits = _ask(node)["waits"]
             work = f"PostgreSQL: from add to the start in another process{how}, p99"
             yield Result(work, "", None, quantiles(waits, n=100)[98] * 1000, "ms")
 
@@ -145,14 +145,19 @@ def _nodes(cluster):
             for node in nodes:
                 node.stdout.readline()
             time.sleep(0.5)
-            before, began = _runs(url), time.perf_counter()
+            before, began = _runs(nodes), time.perf_counter()
             time.sleep(3)
-            rate = (_runs(url) - before) / (time.perf_counter() - began)
+            rate = (_runs(nodes) - before) / (time.perf_counter() - began)
         yield _rate(f"10,000 recurring jobs, {count} node{'s' * (count > 1)}", "", None, rate)
 
 
-def _runs(url):
-    return int(sql(url, "SELECT sum(runs) FROM tickwork_jobs")[0][0])
+def _runs(nodes):
+    return sum(_ask(node)["runs"] for node in nodes)
+
+
+def _ask(node):
+    print(file=node.stdin, flush=True)
+    return json.loads(node.stdout.readline())
 
 
 def _growth(cluster):
@@ -178,7 +183,7 @@ def _growth(cluster):
 
 
 async def _node(url):
-    """Runs until its standard input gives a line, or ends."""
+    """Reports for each line of its standard input, and runs until that ends."""
     scheduler, waits = Scheduler(url), []
     scheduler.task(name="count", max_running=1000)(stores.count)
 
@@ -188,9 +193,8 @@ async def _node(url):
 
     async with scheduler:
         print("ready", flush=True)
-        asked = await asyncio.to_thread(sys.stdin.readline)
-    if asked:
-        print(json.dumps({"waits": waits}))
+        while await asyncio.to_thread(sys.stdin.readline):
+            print(json.dumps({"runs": stores.runs, "waits": waits}), flush=True)
 
 
 if __name__ == "__main__":
