@@ -57,6 +57,7 @@ async def test_replace_keeps_pause_history_and_an_equal_schedules_time(scheduler
         await put(every("4s"), "third", replace=True)
         assert (await state(job), await outcomes(job)) == ("paused", ["ok", "ok"])
         assert await names(scheduler, tag="new") == []
+        assert (await job.status()).kwargs == {"to": "third"}
         await job.resume()
         await clock.advance("4s")
     assert [call[:2] for call in calls] == [(10, "first"), (20, "second"), (27, "third")]

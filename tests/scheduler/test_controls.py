@@ -110,6 +110,7 @@ async def test_cancel_ends_only_the_run_and_is_no_failure(scheduler, clock):
         await job.cancel()
         await clock.advance("15s")
         assert await outcomes(job) == ["cancelled", "ok"]
+        assert "await asyncio.sleep(takes)" in (await job.history())[1].error
     assert (probe.starts, heard) == ([10, 20], [])
 
 
@@ -166,6 +167,7 @@ async def test_waits_end_in_an_error_when_the_run_is_unresponsive(scheduler, clo
                 await method()
             if method == job.cancel:
                 assert (seconds(), await state(job)) == (15, "unresponsive")
+                assert "await release.wait()" in (await job.status()).stack
                 assert (await scheduler.health()).unresponsive == ("stubborn",)
         release.set()
         await clock.advance("1m")

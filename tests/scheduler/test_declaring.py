@@ -1,6 +1,7 @@
 """Names, options and stores, as they are given."""
 
 import functools
+from datetime import date
 
 import pytest
 
@@ -66,6 +67,7 @@ def test_a_bad_option_is_refused_by_the_decorator_itself(options, error, words):
         (lambda s: s.task("mail"), TypeError, "name='mail'"),
         (lambda s: s.task(run_on_start=True), TypeError, "a task has no option"),
         (lambda s: s.task(max_running=0), ValueError, "max_running 0"),
+        (lambda s: s.__enter__(), TypeError, "async with"),
         (lambda s: s[3], TypeError, "must be text"),
         (lambda s: Retry(first="1m", max="1s"), ValueError, "below first"),
         (lambda s: Retry(on="OSError"), TypeError, "exception class"),
@@ -103,3 +105,12 @@ def test_making_and_declaring_do_no_io(tmp_path):
     scheduler.declare(ping, every("5s"))
     scheduler.task(ping)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_an_argument_that_counts_as_a_dependency_is_explained():
+    async def report(day: date): ...
+
+    scheduler = Scheduler()
+    scheduler.task(report)
+    with pytest.raises(TypeError, match=r"'day' is injected.*no JSON type"):
+        await scheduler.add(report, after("1s"), kwargs={"day": "2027-01-01"})

@@ -150,6 +150,8 @@ async def test_a_copy_never_touches_the_real_store(tmp_path, clock):
 
     async with real.copy():
         await clock.advance("5s")
+        with pytest.raises(JobError, match="use_store"):
+            await real.add(send, after(0), kwargs={"to": "an endpoint under test"})
     assert sent == ["global", "injected"]
     assert list(tmp_path.iterdir()) == []
 

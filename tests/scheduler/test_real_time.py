@@ -3,11 +3,13 @@
 import asyncio
 import queue
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import uvloop
@@ -236,3 +238,16 @@ def test_one_client_serves_two_loops_that_end_in_any_order(shared_location):
     with second as jobs:
         first.__exit__()
         assert [jobs.jobs() for _ in range(2)] == [[], []]
+
+
+async def test_a_clients_health_tells_of_a_store_that_can_be_read_but_not_written(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tickwork._stores.sqlite.store.PATIENCE", 0.05)
+    path = tmp_path / "jobs.db"
+    async with Scheduler(path), connect(path) as client:
+        with closing(sqlite3.connect(path)) as application:
+            application.execute("BEGIN IMMEDIATE")
+            (problem,) = (await client.health()).problems
+        monkeypatch.undo()
+    assert "locked" in problem

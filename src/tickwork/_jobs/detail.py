@@ -8,7 +8,14 @@ from tickwork._jobs.row import Entry, Row
 REGULAR = "regular"
 ON_START = "start"
 MANUAL = "manual"
-_PLAIN_FIELDS = ("first_failure_at", "paused_at", "resumed_at", "restarted_at", "former_plans")
+_PLAIN_FIELDS = (
+    "first_failure_at",
+    "paused_at",
+    "resumed_at",
+    "restarted_at",
+    "former_plans",
+    "stack",
+)
 
 
 class Occurrence(NamedTuple):
@@ -37,6 +44,8 @@ class Detail:
         #: The running occurrence, unless the row's own columns say all about it.
         self.current: Occurrence | None = None
         self.notifications: list[tuple[int, str]] = []
+        #: Where the current run is, once it is unresponsive.
+        self.stack: str | None = None
         self.first_failure_at: int | None = None
         self.paused_at: int | None = None
         #: When it was resumed, or started afresh, by a process that lacked its schedule.
@@ -82,6 +91,12 @@ class Detail:
 
     def running(self, row: Row) -> Occurrence:
         return self.current or Occurrence(REGULAR, row.scheduled_for or 0, row.runs)
+
+    def end_run(self, row: Row) -> Occurrence:
+        """Forget all about the current run, and give its occurrence."""
+        occurrence = self.running(row)
+        self.current, self.notifications, self.stack = None, [], None
+        return occurrence
 
     def owed(self) -> list[Occurrence]:
         """What must be done with before the schedule goes on. A manual run holds nothing up."""

@@ -27,13 +27,15 @@ _OF_THE_RUN = ABANDONED | CANCEL | INHERITED | UNRESPONSIVE | REPLANNED | SUPERS
 _OK = Outcome.OK
 
 
-def progress(row: Row, claim: Claim, notifications: list[tuple[int, str]], hung: bool) -> None:
+def progress(
+    row: Row, claim: Claim, notifications: list[tuple[int, str]], hung_at: str | None
+) -> None:
     detail = Detail.salvaged(row)
     if claim.checkpoint is not None:
         detail.current = detail.running(row)._replace(checkpoint=claim.checkpoint)
-    detail.notifications = notifications
+    detail.notifications, detail.stack = notifications, hung_at
     row.detail = detail.text()
-    if hung:
+    if hung_at is not None:
         row.flags |= UNRESPONSIVE
 
 
@@ -96,8 +98,7 @@ def _settle(
     row: Row, claim: Claim, entry: Entry, schedule: BaseSchedule, options: Options, ledger: Ledger
 ) -> Detail:
     detail = Detail.salvaged(row)
-    occurrence = detail.running(row)._replace(checkpoint=claim.checkpoint)
-    detail.current, detail.notifications = None, []
+    occurrence = detail.end_run(row)._replace(checkpoint=claim.checkpoint)
     ended, exception, retry = entry[4], claim.exception, options.retry
     try:
         if lost := claim.outcome is Outcome.LOST:
@@ -208,8 +209,7 @@ def release(row: Row) -> None:
 
 def _disown(row: Row, *, started: bool, crashed: bool) -> Occurrence:
     detail = Detail.salvaged(row)
-    occurrence = detail.running(row)
-    detail.current, detail.notifications = None, []
+    occurrence = detail.end_run(row)
     if row.flags & INHERITED:
         row.started_at = row.scheduled_for = None
     elif started or row.flags & (CANCEL | SUPERSEDED):

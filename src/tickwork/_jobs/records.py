@@ -1,8 +1,9 @@
 """The values that users are handed. All are immutable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Any
 
 
 class State(StrEnum):
@@ -63,6 +64,10 @@ class JobStatus:
     schedule: str = ""
     #: The task that an added job calls; None for a declared job.
     task: str | None = None
+    #: An added job's arguments.
+    kwargs: dict[str, Any] | None = field(default=None, hash=False)
+    #: Where an unresponsive run is stuck.
+    stack: str | None = None
     #: The current run's last notifications, oldest first, as (time, message).
     notifications: tuple[tuple[datetime, str], ...] = ()
 

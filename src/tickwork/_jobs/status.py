@@ -1,7 +1,9 @@
 """Rows and history as users see them."""
 
+import json
 from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
 from tickwork._jobs.claim import run_key
 from tickwork._jobs.detail import MANUAL, Detail
@@ -76,6 +78,8 @@ def status_of(row: Row, outlook: Outlook) -> JobStatus:
             tags=read_tags(row.tags),
             schedule=describe_stored(row.schedule),
             task=row.task,
+            kwargs=None if row.task is None else _arguments(row),
+            stack=detail.stack,
             notifications=tuple((to_datetime(at), text) for at, text in detail.notifications),
         )
     except (ValueError, TypeError, AttributeError, OverflowError) as problem:
@@ -84,7 +88,16 @@ def status_of(row: Row, outlook: Outlook) -> JobStatus:
 
 
 def deleted_status(name: str) -> JobStatus:
-    return JobStatus(name, State.DELETED, "It was deleted.")
+    return JobStatus(
+        name, State.DELETED, "It was deleted, or the transaction that adds it is not committed."
+    )
+
+
+def _arguments(row: Row) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(row.kwargs or "{}"))
+    except (ValueError, TypeError):
+        return None  # `why` tells of it, once a process has tried to run the job
 
 
 def _optional(micros: int | None) -> datetime | None:
@@ -115,7 +128,12 @@ def _why(row: Row, detail: Detail, state: State, outlook: Outlook) -> str:
         case State.ORPHANED if row.problem is not None:
             return f"It cannot be planned or read, and is tried every minute: {row.problem}"
         case State.ORPHANED:
-            return f"It is kept but cannot run, because {outlook.why_orphaned(row.lane)}."
+            alone = "" if outlook.labels else ": no scheduler is running at all"
+            return f"It is kept but cannot run, because {outlook.why_orphaned(row.lane)}{alone}."
+        case State.FINISHED if row.last_outcome in ("lost", "cancelled"):
+            return f"Its last run was {row.last_outcome}, and its schedule has no more times."
+        case State.FINISHED if row.runs and row.last_outcome is None:
+            return "It was skipped, and its schedule has no more times."
         case State.FINISHED:
             return "Its schedule has no more times."
         case State.FAILED if row.due_at is None:
@@ -139,4 +157,5 @@ def _wait(row: Row, detail: Detail, outlook: Outlook) -> str:
         return f"{what} is due in {format_roughly(due_at - now)}, at {at}"
     if now - due_at < SECOND:
         return f"{what} is due now"
-    return f"{what} has been due for {format_roughly(now - due_at)}, and waits for a free slot"
+    late = format_roughly(now - due_at)
+    return f"{what} has been due for {late}, and waits for a free slot, or for a blocked process"

@@ -60,6 +60,8 @@ _UNTIL_THE_FIRST_STEP = _Pause()
 class Attempt:
     # Class-level defaults: a plain run, which is nearly every run, sets none of these.
     unresponsive = False
+    #: Where it was when it was cancelled on request, or became unresponsive.
+    whereabouts: str | None = None
     #: Whether it is a job's own run, and not a call of one of its handlers.
     is_job = True
     _wished = _requested = _returned = False  # see `wish_to_end`
@@ -125,6 +127,8 @@ class Attempt:
         self._cause, self._reason, self._equipped = outcome, reason, True
         if outcome in (Outcome.TIMEOUT, Outcome.STALLED, Outcome.ERROR):
             self._failure = self._explain(task_stack(self.task))
+        elif reason == _ON_REQUEST:
+            self.whereabouts = explain(reason, self.notifications(), task_stack(self.task))
         if self._switch is not None:
             self._switch.cancel()
         if self._child is not None:
@@ -306,13 +310,14 @@ class Attempt:
 
     def _hang(self) -> None:
         options = self.work.options
-        self.unresponsive = True
+        self.unresponsive, stack = True, task_stack(self.task)
+        self.whereabouts = error_text(explain(self._reason, [], stack))
         self.report(
             logging.ERROR,
             "is unresponsive: it has not ended %s after it was cancelled (%s), and is at:\n%s",
             format_micros(options.cancel_grace),
             self._reason,
-            task_stack(self.task).text.rstrip(),
+            stack.text.rstrip(),
         )
         limit = options.stall_timeout or options.timeout
         if limit and self._child is None:
@@ -360,7 +365,7 @@ class Attempt:
                         error.__context__ = None
                     failure.__cause__ = error
         if failure is None:
-            claim.error = error_text(self._reason)
+            claim.error = error_text(self.whereabouts or self._reason)
             return
         claim.exception = failure
         claim.error = error_text(describe_error(failure))

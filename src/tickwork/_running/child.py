@@ -209,9 +209,11 @@ def main(connection: int, dump: int) -> None:
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     launch = parent.connection.recv()
     try:
-        Runtime.importing_in_child = True
+        Runtime.refusal = (
+            "a scheduler was started while a child process imported a job for executor='process'"
+        )
         function, providers = _Unpacker(launch).load()
-        Runtime.importing_in_child = False
+        Runtime.refusal = None
         work = Work(function, Options(), takes_kwargs=True)
     except BaseException as error:
         parent.tell_failure(error)

@@ -25,15 +25,12 @@ Observer = Callable[[Claim], AbstractContextManager[object]]
 
 
 class Runtime:
-    #: True while a process job's child imports the job, when no scheduler may start.
-    importing_in_child = False
+    #: Set while an application is imported only for its definitions: why no scheduler may start.
+    refusal: str | None = None
 
     def __init__(self, providers: Providers, wheel: TimerWheel, clock: Clock) -> None:
-        if Runtime.importing_in_child:
-            raise JobError(
-                "a scheduler was started while a child process imported a job for "
-                "executor='process'; start it under `if __name__ == \"__main__\":`"
-            )
+        if Runtime.refusal is not None:
+            raise JobError(f'{Runtime.refusal}; start it under `if __name__ == "__main__":`')
         self.providers = providers
         self.wheel = wheel
         self.clock = clock

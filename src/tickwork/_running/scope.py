@@ -80,7 +80,7 @@ class Scope:
         failure = None
         try:
             if self._open and self._owner is not None and self._owner.interruption() is not None:
-                # A job whose task was cancelled as it ran may not have awaited since: spare its clean-up.
+                # A cancellation may still be pending on the task: spare the clean-up.
                 with suppress(asyncio.CancelledError):
                     await asyncio.sleep(0)
             while self._open:

@@ -93,6 +93,11 @@ def draft(spec: JobSpec, registry: Registry, *, has_tasks: bool, alone: bool) ->
         registry.tasks[task].work.options.check_fits(schedule)
         signature = registry.signature(task)
         if misfit := signature.misfit(kwargs or ()):
+            declared = {each.name for each in registry.tasks[task].work.parameters.named}
+            for name in (
+                declared.intersection(kwargs or ()) - signature.required - signature.optional
+            ):
+                misfit += f"; {name!r} is injected, as its type is provided or is no JSON type"
             raise TypeError(f"kwargs do not fit the task {task!r}: {misfit}")
     elif alone:
         known = ", ".join(sorted(registry.tasks)[:20]) or "none"

@@ -60,6 +60,7 @@ class Desk:
         self.for_threads: Gateway | None = None
         #: How many jobs and tasks it has been given.
         self.given = 0
+        self.copies_running = 0
         self._create = create
         self._lookout: Lookout | None = None
         self._pid = 0
@@ -144,6 +145,11 @@ class Desk:
     ) -> T:
         if self._lookout_here() is not None:
             return await self._transact(work, write, then)
+        if write and self.store.shared and self.copies_running:
+            raise JobError(
+                f"a copy of this scheduler is running in memory, but this call would change "
+                f"{self.store.label}; call the copy, or test with scheduler.use_store(None)"
+            )
         if write and not self.store.shared and self._lookout is not None and self.lookout is None:
             raise JobError(
                 "this process was forked from a running scheduler, and nothing runs its copy of "

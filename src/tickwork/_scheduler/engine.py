@@ -149,7 +149,10 @@ class Engine:
         strays = [*self.strays - self.known_claims()] if self.strays else ()
         reports: Sequence[Report] = ()
         if self._reporting:
-            reports = [(a.claim, a.notifications(), a.unresponsive) for a in self._reporting]
+            reports = [
+                (run.claim, run.notifications(), run.whereabouts if run.unresponsive else None)
+                for run in self._reporting
+            ]
         limit = self._batch if self.has_company else _LARGEST_BATCH
         able = self.claiming and self.gateway.store.present()
         if not able or (self.worker.full_since and self._gives_way()):

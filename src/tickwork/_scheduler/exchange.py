@@ -17,8 +17,8 @@ from tickwork._stores.protocol import Transaction
 
 #: A claim, with the work that it is for.
 Run = tuple[Claim, Work]
-#: A claim, its last notifications, and whether it is unresponsive.
-Report = tuple[Claim, list[tuple[int, str]], bool]
+#: A claim, its last notifications, and where it is if it is unresponsive.
+Report = tuple[Claim, list[tuple[int, str]], str | None]
 
 
 class Exchange:
@@ -104,9 +104,9 @@ class Exchange:
         self.busy += tuple(busy)
         rows = {name: row for name, row in rows.items() if row.owner == node}
         before = [(row, state_of(row)) for row in rows.values()]
-        for claim, notifications, hung in self.reports:
+        for claim, notifications, hung_at in self.reports:
             if (row := rows.get(claim.name)) and row.runs == claim.number:
-                ending.progress(row, claim, notifications, hung)
+                ending.progress(row, claim, notifications, hung_at)
         for name in self.strays:
             if name in rows and rows[name].flags & DELETED:
                 self.gone.append(name)

@@ -31,6 +31,7 @@ def unknown(transaction: Transaction, name: str, registry: Registry) -> UnknownJ
     lowered = {each.lower()[:100]: each for each in names - {name}}
     lowered = {each.rpartition(".")[2]: full for each, full in lowered.items()} | lowered
     close = get_close_matches(name.strip().lower()[:100], lowered, 1)
+    close += [each for each in sorted(lowered) if name.strip().lower() in each]
     hint = f"; did you mean {lowered[close[0]]!r}?" if close else ""
     return UnknownJob(f"there is no job {name!r}{hint}")
 

@@ -7,13 +7,14 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self
 
-from tickwork._errors import DuplicateJob, StoreError
+from tickwork._errors import DuplicateJob, StoreError, StoreUnavailable
+from tickwork._jobs.ledger import Ledger
 from tickwork._jobs.limits import LONGEST_TAG, check_count, check_name
 from tickwork._jobs.options import check_flag
 from tickwork._jobs.records import JobStatus, RunRecord, State
 from tickwork._jobs.status import record_of, status_of
 from tickwork._scheduler.adding import Draft, JobSpec, draft, store_drafts
-from tickwork._scheduler.desk import Desk
+from tickwork._scheduler.desk import Desk, Edit
 from tickwork._scheduler.health import Health, examine, judge
 from tickwork._scheduler.job import Job
 from tickwork._scheduler.lookup import find, outlook_of
@@ -167,11 +168,15 @@ class Manager(ABC):
                 for each in () if trouble else self._in_use():
                     found = await each.read(read)
                     overdue, hung, nodes = overdue + found[0], hung + found[1], nodes or found[2]
+                if not self._has_tasks:  # a scheduler knows from its own writes
+                    await _try_writing(desk)
         except StoreError as error:
             trouble = error
         except TimeoutError:
             if answering:
-                trouble = StoreError(f"{desk.store.label} gave no answer in {_HEALTH_SECONDS} s")
+                trouble = StoreError(
+                    f"{desk.store.label} is locked or silent for {_HEALTH_SECONDS} s"
+                )
             else:
                 not_ticking = f"The scheduler's loop has been blocked for {_HEALTH_SECONDS} s."
         if not (nodes or trouble or not_ticking):
@@ -184,6 +189,16 @@ class Manager(ABC):
     def _in_use(self) -> list[Desk]:
         main, *local = self._own_desks()
         return [main, *(desk for desk in local if desk.registry.declared)]
+
+
+async def _try_writing(desk: Desk) -> None:
+    """A locked store can still be read, though no job can start or end."""
+    try:
+        await desk.edit(lambda transaction: Edit(Ledger(transaction.now, "", 0), []))
+    except StoreUnavailable:
+        raise
+    except StoreError:
+        pass  # this user may only read
 
 
 def _read_state(state: State | str) -> State:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import copy_context
 from datetime import datetime
 from os import getpid
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, NoReturn, Self, TypeVar, Unpack, overload
 
 from tickwork._errors import DuplicateJob, JobError
 from tickwork._jobs.limits import check_count, check_name
@@ -240,17 +240,32 @@ class Scheduler(Manager):
 
     async def __aenter__(self) -> Self:
         if self._is_running():
-            raise JobError("this scheduler is already running; start it once, or use its copy()")
+            raise JobError(
+                "this scheduler is already running; start it once. To use it from a thread with no "
+                "loop, call asyncio.run(scheduler.add(...))"
+            )
         context = copy_context()
         if self._originals:
             context.run(stand_ins.set, dict.fromkeys(self._originals, self))
         self._session = session = context.run(Session, self._desks, self._settings)
         try:
-            await session.start(self._attachments)
+            await session.start([self._guard_originals, *self._attachments])
         except BaseException:
             self._session = None
             raise
         return self
+
+    @asynccontextmanager
+    async def _guard_originals(self, _: Session) -> AsyncIterator[None]:
+        """A copy in memory is a test, whose other code must not write to the real store."""
+        desks = [] if self._desks[0].store.shared else [each._desks[0] for each in self._originals]
+        for desk in desks:
+            desk.copies_running += 1
+        try:
+            yield
+        finally:
+            for desk in desks:
+                desk.copies_running -= 1
 
     async def __aexit__(self, *exc_info: object) -> None:
         if self._session is not None:
@@ -258,6 +273,12 @@ class Scheduler(Manager):
                 await self._session.stop()
             finally:
                 self._session = None
+
+    def __enter__(self) -> NoReturn:
+        raise TypeError("use `async with scheduler:`, or `with scheduler.background() as jobs:`")
+
+    def __exit__(self, *exc_info: object) -> None:
+        """Python looks for this before it calls `__enter__`."""
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:

@@ -6,9 +6,9 @@ It cannot undo, so work checks all that can fail before it changes a row.
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
 from heapq import heapify, heappop, heappush, nsmallest
-from itertools import islice
 
-from tickwork._jobs.row import Entry, Node, Row
+from tickwork._jobs.row import Node, Row
+from tickwork._stores.memory_history import MemoryHistory
 from tickwork._stores.protocol import Listener, Selection, Store, T, Transaction
 from tickwork._time.clock import Clock
 
@@ -16,12 +16,13 @@ from tickwork._time.clock import Clock
 _SEQUENCE_BITS = 64
 
 
-class MemoryStore(Store):
+class MemoryStore(MemoryHistory, Store):
     shared = False
     poll_interval = 1.0
     label = "the memory store"
 
     def __init__(self) -> None:
+        super().__init__()
         self.now = 0
         self._rows: dict[str, Row] = {}
         self._sorted_names: list[str] | None = None
@@ -31,8 +32,6 @@ class MemoryStore(Store):
         self._outdated = 0
         self._sequence = 0
         self._owned: dict[str, Row] = {}
-        self._entries: dict[int, Entry] = {}
-        self._entry_ids: dict[str, list[int]] = {}
         self._nodes: dict[str, Node] = {}
         self._attending: str | None = None
 
@@ -168,35 +167,8 @@ class MemoryStore(Store):
         for name in names:
             self._unfile(self._rows.pop(name))
             self._owned.pop(name, None)
-            for entry_id in self._entry_ids.pop(name, ()):
-                del self._entries[entry_id]
+            self._forget(name)
         self._sorted_names = None
-
-    def record(self, entries: Sequence[Entry]) -> None:
-        sequence, stored, ids = self._sequence, self._entries, self._entry_ids
-        for entry in entries:
-            sequence += 1
-            stored[sequence] = entry
-            if entry[0] in ids:
-                ids[entry[0]].append(sequence)
-            else:
-                ids[entry[0]] = [sequence]
-        self._sequence = sequence
-
-    def trim(self, cuts: Sequence[tuple[str, int]]) -> None:
-        for name, number in cuts:
-            ids = self._entry_ids.get(name)
-            while ids and self._entries[ids[0]][1] <= number:
-                del self._entries[ids.pop(0)]
-
-    def trim_total(self, keep: int, most: int) -> None:
-        entries, ids = self._entries, self._entry_ids
-        for entry_id in list(islice(entries, max(0, min(len(entries) - keep, most)))):
-            del ids[entries.pop(entry_id)[0]][0]
-
-    def history(self, name: str | None, limit: int) -> list[Entry]:
-        ids = self._entries if name is None else self._entry_ids.get(name, ())
-        return [self._entries[entry_id] for entry_id in islice(reversed(ids), limit)]
 
     def nodes(self) -> list[Node]:
         return [node._replace(alive=node.id == self._attending) for node in self._nodes.values()]
