@@ -98,7 +98,11 @@ async def peer_recurring(engine, jobs, seconds=1.5):
 async def backlog(location, jobs, **task_options):
     """Runs a second, of one-off jobs that are all due, with start and shutdown."""
     scheduler = _with_task(location, **task_options)
-    await scheduler.add_many(_specs(after(0), jobs))
+    past = datetime.now(UTC) - timedelta(seconds=1)
+    times = (tickwork.at(past + timedelta(microseconds=n)) for n in range(jobs))
+    await scheduler.add_many(
+        JobSpec(count, when, kwargs={"customer": n}) for n, when in enumerate(times)
+    )
     total, began = runs + jobs, time.perf_counter()
     async with scheduler:
         await _until(total)

@@ -1,5 +1,7 @@
 """Added jobs, their listing and their history."""
 
+import json
+
 import pytest
 
 from tests.scheduler.probes import Listed, add, declare, moment, outcomes, seconds, state
@@ -171,3 +173,9 @@ async def test_history_is_bounded_for_each_job_and_in_total(location, clock):
         await clock.advance("10s")
         assert 20 <= len(await scheduler.history(1000)) <= 22
         assert (await rare.status()).last_outcome == "ok"
+
+
+@pytest.mark.parametrize("offset", [0, 0.000001, 1.5])
+def test_an_instants_stored_text_is_its_json_form(offset):
+    schedule = at(moment(offset))
+    assert schedule.stored == json.dumps(schedule.to_json(), sort_keys=True, separators=(",", ":"))

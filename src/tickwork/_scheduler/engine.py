@@ -17,7 +17,7 @@ from tickwork._scheduler.worker import UNLIMITED, Worker
 from tickwork._time.durations import SECOND
 from tickwork._time.wheel import TimerWheel
 
-_LARGEST_BATCH = 1000
+_LARGEST_BATCH = 500
 #: With other nodes about, batches start at this size and double, so that a burst is shared.
 _FIRST_SHARED_BATCH = 8
 #: Microseconds to wait when rows are due but another transaction has them locked.

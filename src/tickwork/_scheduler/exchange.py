@@ -89,7 +89,8 @@ class Exchange:
             record(transaction, ledger, worker.settings.history_per_job)
         if self.gone:
             transaction.delete(self.gone)
-        if self.looked_at:
+        # After a full batch the first heads serve: they say to look again when there is room.
+        if self.looked_at and self.looked_at < min(limit, sum(quotas.values())):
             self.heads = transaction.heads()
 
     @property

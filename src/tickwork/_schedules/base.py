@@ -7,6 +7,7 @@ job's anchor, so that one schedule object serves any number of jobs.
 from abc import ABC, abstractmethod
 from datetime import date, datetime
 from functools import cached_property
+from json import JSONEncoder
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,7 @@ from tickwork._time.zones import Zone, to_zone
 if TYPE_CHECKING:
     from tickwork._schedules.excluded import Dates
 
+_canonical = JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _COUNTED_ONE_BY_ONE = 2000
 #: 2025-01-01: where to look from for what a schedule does these days, without reading a clock.
 RECENT = 1_735_689_600_000_000
@@ -148,9 +150,7 @@ class BaseSchedule(ABC):
     @cached_property
     def stored(self) -> str:
         """The JSON form as canonical text: equal schedules have equal text."""
-        import json
-
-        return json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"))
+        return _canonical(self.to_json())
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:

@@ -12,12 +12,14 @@ from tickwork._time.zones import Zone
 
 class Once(BaseSchedule):
     once = True
+    #: An instant; or, when `relative`, a delay from the anchor.
+    when: int
 
     def __init__(self, when: int, relative: bool, zone: ZoneInfo | None = None) -> None:
-        self.zone = zone
-        #: An instant; or, when `relative`, a delay from the anchor.
-        self.when = when
-        self.relative = relative
+        # Every added job may have one of its own, so this skips the checks and the JSON encoder.
+        vars(self).update(when=when, relative=relative, zone=zone)
+        if not relative:
+            vars(self)["stored"] = f'{{"instant":"{format_instant(when)}","kind":"at"}}'
 
     def first(self, anchor: int) -> int | None:
         due = anchor + self.when if self.relative else self.when

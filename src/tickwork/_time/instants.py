@@ -19,6 +19,7 @@ _ISO_8601 = (
     r"(?:[T ](?P<time>\d\d|(?:\d?\d:|\d\d)\d\d(?::?\d\d(?:[.,]\d+)?)?)"
     r" ?(?P<offset>Z|UTC|GMT|[-+\u2212]\d\d(?::?[0-5]\d){0,2})?)?"
 )
+_is_stored_form = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{6})?Z").fullmatch
 
 
 def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) -> int:
@@ -48,6 +49,8 @@ def to_instant(value: Instant, what: str = "instant", tz: Zone | None = None) ->
 
 
 def _read_text(original: str) -> datetime:
+    if _is_stored_form(original):
+        return datetime.fromisoformat(original)
     # fromisoformat alone reads '09.30' as 09:00:00.3, and '2027-03-13+01:00' as one o'clock.
     match = len(original) <= 100 and re.fullmatch(_ISO_8601, " ".join(original.upper().split()))
     if not match:
