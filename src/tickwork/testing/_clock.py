@@ -8,7 +8,7 @@ from contextvars import Context
 from datetime import datetime, timedelta
 from math import inf
 from types import CodeType, TracebackType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from tickwork._errors import VirtualTimeError
 from tickwork._time.clock import (
@@ -34,9 +34,11 @@ from tickwork.testing import _tasks
 from tickwork.testing._hangs import Hangs, OwnWait
 from tickwork.testing._loop import DrivenLoop
 from tickwork.testing._outside import Outside
+from tickwork.testing._threads import OtherThreads
 
 _Look = Callable[[], None]
 _LONGEST_BLOCK = 0.1
+_BETWEEN_LOOKS_AT_THREADS = 0.001
 
 
 def virtual_time(
@@ -136,6 +138,15 @@ class VirtualClock(Clock):
                 owner.uncancel()
             raise self._undelivered from None
 
+    def __enter__(self) -> NoReturn:
+        raise TypeError(
+            "virtual time needs a running event loop: write `async with virtual_time() as clock:` "
+            "in an async test, or in a function that you give to asyncio.run"
+        )
+
+    def __exit__(self, *exc_info: object) -> None:
+        """Without it, Python would not call `__enter__`."""
+
     def __repr__(self) -> str:
         return f"<VirtualClock {self.now().isoformat()}>"
 
@@ -204,6 +215,7 @@ class VirtualClock(Clock):
             )
         driven = self._driven = DrivenLoop(loop, self._when_idle, self._now_and_then)
         self._outside = Outside(driven, self._patience, self._sockets)
+        self._threads = OtherThreads(driven, self._patience)
         self._hangs = Hangs(driven, self._hang_after, self._test)
         self._wall_offset = self._stopped_at - driven.micros
         self.virtual = self._used = True
@@ -217,6 +229,7 @@ class VirtualClock(Clock):
         self._stopped_at = self.wall()
         follow_clock(loop, REAL_CLOCK)
         del loop_clocks[loop]
+        self._threads.close()
         self._driven.hand_back()
         self.virtual = False
         if loop.is_running():
@@ -278,6 +291,10 @@ class VirtualClock(Clock):
             self._look()
         elif outside.awaited and (patience := outside.patience_left()):
             outside.select(min(patience, _LONGEST_BLOCK))
+        elif (
+            self._threads.followed and (self._arrival or self._waits) and self._threads.hold_time()
+        ):
+            outside.select(_BETWEEN_LOOKS_AT_THREADS)
         elif driven.ready:
             pass  # a thread has just answered
         elif self._arrival is not None:
@@ -323,7 +340,7 @@ class VirtualClock(Clock):
         """Nothing can run and time cannot move: wait for the world outside."""
         outside = self._outside
         held = bool(outside.held)
-        elsewhere = held or outside.in_progress()
+        elsewhere = held or outside.in_progress() or bool(self._threads.busy())
         wait = self._waits[0] if self._waits else None
         if why := self._hangs.blocked(held=held, outside=elsewhere, wait=wait):
             return self._fail(why)
