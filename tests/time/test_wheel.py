@@ -15,6 +15,7 @@ import uvloop
 
 from tickwork._errors import WheelClosed, WrongLoop
 from tickwork._time.wheel import TimerWheel
+from tickwork.testing import virtual_time
 
 flavour = contextvars.ContextVar("flavour", default="none")
 
@@ -367,7 +368,7 @@ def test_a_wheel_made_outside_a_loop_belongs_to_the_first_that_uses_it(run):
 
 
 @pytest.mark.parametrize(
-    "delay", [-1, -0.001, float("nan"), float("inf"), 10**400, True, None, "soon", "1M", [1]]
+    "delay", [-1, -0.001, float("nan"), float("inf"), -(10**400), True, None, "soon", "1M", [1]]
 )
 async def test_a_bad_delay_is_refused(delay):
     with TimerWheel() as wheel:
@@ -410,3 +411,29 @@ async def test_buckets_limit_the_delay():
             with pytest.raises(ValueError, match=r"above this wheel's limit.*300ms"):
                 use()
         assert wheel.pending == 3
+
+
+@on_both_loops
+async def test_a_delay_may_be_of_any_length(wheel):
+    for delay in (4e10, 10**11, 1e308, 10**400, timedelta.max):
+        timer = wheel.call_later(delay, pytest.fail)
+        timer.reset(delay)
+        wheel.timer(delay)
+        async with wheel.timeout(delay):
+            await wheel.sleep(0.001)
+        assert timer.cancel()
+    with pytest.raises(ValueError, match="above this wheel's limit"):
+        TimerWheel(buckets=10).call_later(1e308, print)
+
+
+async def test_a_delay_of_millennia_is_kept_to_the_second():
+    fired = []
+    async with virtual_time(start="2000-01-01T00:00Z") as clock:
+        with TimerWheel() as wheel:
+            wheel.call_later(6e10, fired.append, "due")
+            wheel.call_later(1e300, fired.append, "never")
+            for step in (3e10, 3e10 - 1):
+                await clock.advance(step)
+            assert fired == []
+            await clock.advance(1)
+            assert fired == ["due"]

@@ -9,6 +9,7 @@ import asyncio
 from asyncio import _get_running_loop
 from collections.abc import Callable, Iterator
 from contextvars import Context, copy_context
+from datetime import timedelta
 from heapq import heappop, heappush
 from math import ceil, inf
 from operator import attrgetter
@@ -27,6 +28,8 @@ __all__ = ["Countdown", "Timeout", "Timer", "TimerWheel", "follow_clock"]
 # Beyond a second, timers share spans of about 0.2 s; beyond 100 s, spans 32 times as long.
 _DISTANT = 1.0
 _REMOTE = 100.0
+# Seconds that not even virtual time can pass, as the calendar ends first.
+_FOR_EVER = 10**12
 _NO_LOOP: Any = object()
 _by_deadline = attrgetter("_deadline")
 _bound_wheels: "WeakSet[TimerWheel]" = WeakSet()
@@ -194,7 +197,13 @@ class TimerWheel:
 
     def _read_delay(self, delay: Duration) -> int:
         self._require_open()
-        micros = to_micros(delay, "delay")
+        try:
+            micros = to_micros(delay, "delay")
+        except ValueError:
+            seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+            if isinstance(seconds, str) or not 0 < seconds < inf:
+                raise
+            micros = ceil(min(seconds, _FOR_EVER) * SECOND)
         if micros > self._longest:
             raise ValueError(
                 f"delay {delay!r} is above this wheel's limit, buckets x resolution = "
