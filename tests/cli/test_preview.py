@@ -122,3 +122,20 @@ def test_forecast_stays_short_and_shows_names_as_they_are(tickwork):
 
 def test_forecast_of_no_jobs(tickwork):
     assert tickwork("forecast app:empty") == "app:empty declares no jobs.\n"
+
+
+@pytest.mark.parametrize(
+    ("expression", "advice"),
+    [
+        ("*/90 * * * *", "minute field, so it selects only its first value; for a fixed rate"),
+        ("*/90 * * * * *", 'every("90s")'),
+        ("0 1,2/36 * * *", 'every("36h")'),
+        ("0 0 1 */18 *", "month field"),
+        ("*/60 */24 */31 */12 */7", ""),
+        ("@daily", ""),
+    ],
+)
+def test_next_warns_of_a_step_that_is_longer_than_its_field(expression, advice):
+    result = CliRunner().invoke(main, ["next", expression, "--json"])
+    assert len(json.loads(result.stdout)["times"]) == 5
+    assert advice in result.stderr and bool(result.stderr) == bool(advice)

@@ -10,11 +10,12 @@ import click
 from tickwork import cron, now
 from tickwork._scheduler.forecast import forecast
 from tickwork._schedules.base import BaseSchedule
+from tickwork._schedules.cron.fields import long_steps
 from tickwork._time.durations import format_micros, format_roughly, to_micros
 from tickwork._time.instants import LATEST, from_datetime, to_datetime, to_instant
 from tickwork._time.zones import to_zone
 from tickwork.cli.errors import Refusal
-from tickwork.cli.output import Styled, json_option, print_json, print_table, print_text
+from tickwork.cli.output import Styled, json_option, print_json, print_note, print_table, print_text
 from tickwork.cli.target import load_scheduler
 
 _MOST_LISTED = 10_000
@@ -51,6 +52,8 @@ def next_command(
     schedule = cron(words[0], tz=tz)
     if schedule.impossible:
         raise Refusal(f"{schedule} can never occur: {schedule.describe()}")
+    for warning in long_steps(schedule.pattern.text):
+        print_note(f"Warning: {warning}")
     zone = schedule.zone
     start = _start(after, "--after", zone)
     times = schedule.upcoming(count, to_datetime(start))

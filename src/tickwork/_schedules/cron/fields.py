@@ -30,6 +30,7 @@ MONTH_DAYS = Field("day-of-month", 1, 31, (), ", or one of L, L-n, nW, LW and L-
 MONTHS = Field("month", 1, 12, _MONTH_NAMES)
 WEEKDAYS = Field("day-of-week", 0, 7, _DAY_NAMES, ", or one of nL and n#k")
 
+_STEP_UNITS = {SECONDS: "s", MINUTES: "m", HOURS: "h", MONTH_DAYS: "d", WEEKDAYS: "d"}
 _ALONE = "puts {} in a list, range or step, but it must stand alone (join schedules with |)"
 
 
@@ -89,7 +90,7 @@ def _item(field: Field, text: str, item: str) -> list[int]:
         start, dash, end = span.partition("-")
         first = _value(field, text, start)
         last = _value(field, text, end) if dash else field.high if slash else first
-    size = 7 if field is WEEKDAYS else field.high - field.low + 1  # 7 is Sunday over again
+    size = _size(field)
     if last < first:
         last += size
     steps = range(first, last + 1, int(step or 1))
@@ -109,3 +110,26 @@ def _value(field: Field, text: str, word: str) -> int:
     if not field.low <= int(word) <= field.high:
         raise field.refuse(text, f"{subject} out of range")
     return int(word)
+
+
+def long_steps(expression: str) -> list[str]:
+    """A warning for each step in a valid expression that is longer than its whole field.
+
+    They are not refused, since `*/100,1-7` is a known way to write a day field that has a star.
+    """
+    warnings = []
+    fields = (WEEKDAYS, MONTHS, MONTH_DAYS, HOURS, MINUTES, SECONDS)
+    for field, text in zip(fields, reversed(expression.split()), strict=False):
+        for step in map(int, re.findall("/([0-9]+)", text)):
+            if step > _size(field):
+                unit = _STEP_UNITS.get(field)
+                rate = f'; for a fixed rate, use every("{step}{unit}")' if unit else ""
+                warnings.append(
+                    f"the step /{step} is longer than the {field.name} field, "
+                    f"so it selects only its first value{rate}"
+                )
+    return warnings
+
+
+def _size(field: Field) -> int:
+    return 7 if field is WEEKDAYS else field.high - field.low + 1  # 7 is Sunday over again
