@@ -1,13 +1,16 @@
 """All that an operator is told of one job, on the command line and in the dashboard."""
 
+import json
 from datetime import datetime
 from typing import NamedTuple
 
 from tickwork import Job, JobStatus, RunRecord
-from tickwork._wording import FAILURES, relative
+from tickwork._wording import FAILURES, relative, shortened
 
 #: How far back the last failure is looked for: the whole of a default history.
 _RUNS_SEARCHED = 100
+_LONGEST_ARGUMENTS = 2000
+_LONGEST_STACK = 8000
 
 
 class Fact(NamedTuple):
@@ -38,6 +41,18 @@ class Report(NamedTuple):
             Fact("Failures in a row", f"{status.fail_count:,}" if status.fail_count else ""),
         ]
         return [fact for fact in facts if fact.text]
+
+    def passages(self) -> list[tuple[str, str]]:
+        """Longer texts, each with its heading."""
+        stack, kwargs = self.status.stack or "", self.status.kwargs or {}
+        arguments = "\n".join(
+            f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in kwargs.items()
+        )
+        passages = [
+            ("Where the unresponsive run is", shortened(stack.rstrip(), _LONGEST_STACK)),
+            ("Arguments", shortened(arguments, _LONGEST_ARGUMENTS)),
+        ]
+        return [(heading, text) for heading, text in passages if text]
 
 
 async def report_on(job: Job, runs: int) -> Report:

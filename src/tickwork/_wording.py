@@ -107,6 +107,14 @@ def headline(error: str | None, longest: int = 200) -> str:
     return line if len(line) <= longest else f"{line[: longest - 3]}..."
 
 
+def shortened(text: str, longest: int) -> str:
+    """Without its middle, since a stack's end says as much as its beginning."""
+    if len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]} [{counted(len(text) - 2 * half, 'character')} left out] {text[-half:]}"
+
+
 def needs_web_extra(error: ModuleNotFoundError) -> str:
     package = str(error.name).partition(".")[0]
     return (

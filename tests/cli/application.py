@@ -32,6 +32,10 @@ def application(location, release=None):
         run.notify(f"step 1 {AWKWARD_TEXT}")
         await asyncio.Event().wait()
 
+    @scheduler.task(name="mail")
+    async def mail(to: str, body: str = ""):
+        pass
+
     @scheduler.task(name="rude")
     async def rude():
         raise ValueError(AWKWARD_TEXT)

@@ -139,3 +139,11 @@ def test_a_signal_lets_the_run_finish(tmp_path, store, number):
         until(lambda: process.poll() is not None)
     assert process.returncode == 0
     assert as_json("show", "slow", store=store)["last_outcome"] == "ok"
+
+
+def test_it_says_when_it_creates_a_store(tmp_path):
+    write(tmp_path, {"app.py": "import tickwork; scheduler = tickwork.Scheduler('jobs.db')"})
+    said = f"creating a new store, {tmp_path.resolve() / 'jobs.db'}"
+    assert said in run(tmp_path, "app", "--for", "0s").stderr
+    assert "creating" not in run(tmp_path, "app", "--for", "0s").stderr
+    assert "creating" not in run(tmp_path, "app", "--for", "0s", "-s", ":memory:").stderr

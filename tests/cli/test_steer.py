@@ -91,3 +91,15 @@ def test_ctrl_c_ends_the_wait_and_not_the_run(store, jobs):
         assert process.communicate(timeout=60) == ("", "Error: interrupted\n")
     assert process.returncode == 130
     assert jobs["endless"].status().state == "running"
+
+
+@pytest.mark.parametrize(
+    ("halt", "command", "state", "remedy"),
+    [("stop", "resume", "stopped", "start"), ("pause", "start", "paused", "resume")],
+)
+def test_the_wrong_way_to_go_on_names_the_right_one(store, jobs, halt, command, state, remedy):
+    tickwork(halt, "backup", store=store)
+    said = tickwork(command, "backup", store=store).stdout
+    assert said == f"backup is still {state}; to let it run: tickwork {remedy} backup\n"
+    tickwork(remedy, "backup", store=store)
+    assert jobs["backup"].status().state == "scheduled"

@@ -54,8 +54,17 @@ async def test_overdue_and_unresponsive_jobs_come_first():
         await job.cancel(wait=False)
         await until(lambda: scheduler.jobs(state="unresponsive"))
         page = text_of(await visitor(scheduler).get(""))
+        own_page = text_of(await visitor(scheduler).get("job?name=z"))
         release.set()
     assert re.search("2 jobs need attention .* z unresponsive .* a failed", page)
+    assert "release.wait()" in own_page.partition("Where the unresponsive run is")[2]
+
+
+async def test_a_jobs_page_has_its_arguments_as_text():
+    async with application(None) as scheduler:
+        await scheduler.add("mail", HOURLY, name="letter", kwargs={"to": "<img src=x>"})
+        answer = await visitor(scheduler).get("job?name=letter")
+    assert 'Arguments to = "<img src=x>"' in text_of(answer) and "<img src=x" not in answer.text
 
 
 async def test_a_job_that_waits_too_long_is_overdue(clock):

@@ -6,13 +6,15 @@ import click
 
 from tickwork.cli import steer, watch
 from tickwork.cli.dashboard import dashboard_command
-from tickwork.cli.errors import one_line_errors
+from tickwork.cli.errors import Refusal, one_line_errors
 from tickwork.cli.preview import forecast_command, next_command
 from tickwork.cli.run import run_command
 from tickwork.cli.schema import schema_command
 from tickwork.cli.store import store_option
 
 __all__ = ["main"]
+
+_WORDS_FOR_LOOKING = ("status", "state", "stat", "stats", "list", "ls", "ps", "info", "log", "logs")
 
 
 class _Commands(click.Group):
@@ -23,6 +25,15 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with one_line_errors():
             return super().invoke(ctx)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        # By its spelling, click would offer `start` to someone who only wants to look.
+        if args[0].lower() in _WORDS_FOR_LOOKING and not ctx.resilient_parsing:
+            raise Refusal(
+                f"there is no command {args[0]!r}; `jobs` lists the jobs, `show NAME` tells of "
+                "one, and `history` lists their runs"
+            )
+        return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # by purpose, as below, and not by the alphabet
@@ -60,7 +71,7 @@ def main() -> None:
     Examples:
       tickwork run app.jobs:scheduler
       export TICKWORK_STORE=jobs.db
-      tickwork jobs --state failed
+      tickwork jobs --failing
       tickwork show newsletter
 
     \b

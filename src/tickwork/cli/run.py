@@ -1,6 +1,7 @@
 """`tickwork run`: an application's scheduler as a process of its own."""
 
 import logging
+import os
 
 import click
 
@@ -45,6 +46,9 @@ def run_command(target: str, duration: str | None, log_level: str) -> None:
     _choose_store(scheduler)
     jobs = counted(len(scheduler.declared), "declared job")
     log.info("starting with %s, on %s", jobs, scheduler.store_label)
+    label = scheduler.store_label
+    if os.path.isdir(os.path.dirname(label)) and not os.path.exists(label):
+        log.warning("creating a new store, %s; if you expected one, check the folder", label)
     scheduler.run(duration)
     log.info("stopped")
 

@@ -4,15 +4,19 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from shlex import quote
 
 import click
 
-from tickwork import Client, JobError, Outcome, RunRecord
+from tickwork import Client, JobError, Outcome, RunRecord, State
 from tickwork._time.durations import SECOND, to_micros
 from tickwork._wording import DONE, counted, summary_of
 from tickwork.cli.errors import Exit, Refusal
 from tickwork.cli.output import json_option, print_json, print_text
 from tickwork.cli.store import ask, store_option
+
+#: A pause and a stop are lifted separately: what may remain after a command, and what lifts it.
+_STILL_HALTED = {"resume": (State.STOPPED, "start"), "start": (State.PAUSED, "resume")}
 
 _names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 _timeout_option = click.option(
@@ -35,7 +39,14 @@ async def _waiting(timeout: str | None) -> AsyncIterator[None]:
 def _steer(verb: str, names: tuple[str, ...], timeout: str | None = None) -> None:
     async def one(jobs: Client, name: str) -> None:
         await getattr(jobs[name], verb)()
-        print_text(f"{DONE[verb]} {name}.")
+        state, remedy = _STILL_HALTED.get(verb, (None, None))
+        if state and (await jobs[name].status()).state is state:
+            guard = "-- " * name.startswith("-")
+            print_text(
+                f"{name} is still {state}; to let it run: tickwork {remedy} {guard}{quote(name)}"
+            )
+        else:
+            print_text(f"{DONE[verb]} {name}.")
 
     async def steer(jobs: Client) -> None:
         # A mistyped name changes nothing, and a run that will not end holds up no other request.

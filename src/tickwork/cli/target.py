@@ -12,10 +12,10 @@ from operator import attrgetter
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
-from typing import NoReturn
 
 import tickwork
 from tickwork import Scheduler
+from tickwork._running.runtime import Runtime
 from tickwork.cli.errors import Refusal
 
 _FORMS = "give MODULE:ATTR, as in app.jobs:scheduler, or FILE.py"
@@ -41,19 +41,11 @@ def load_scheduler(target: str) -> Scheduler:
 @contextmanager
 def _nothing_may_start(where: str) -> Iterator[None]:
     """A bare `scheduler.run()` would run jobs on the code's store, whatever the command asked."""
-
-    async def refuse(_: Scheduler) -> NoReturn:
-        raise Refusal(
-            f"{where} starts a scheduler as it is loaded; "
-            'start it under `if __name__ == "__main__":`'
-        )
-
-    start = Scheduler.__aenter__
-    Scheduler.__aenter__ = refuse  # type: ignore[method-assign, assignment]
+    earlier, Runtime.refusal = Runtime.refusal, f"{where} starts a scheduler as it is loaded"
     try:
         yield
     finally:
-        Scheduler.__aenter__ = start  # type: ignore[method-assign]
+        Runtime.refusal = earlier
 
 
 def _import_named(name: str) -> ModuleType:

@@ -5,15 +5,16 @@ from dataclasses import asdict
 from datetime import datetime
 from shlex import quote
 from textwrap import indent
+from typing import Any
 
 import click
 
 import tickwork
-from tickwork import JobStatus, RunRecord, State
+from tickwork import Client, JobStatus, RunRecord, State
 from tickwork import _wording as words
 from tickwork._report import Report, report_on
 from tickwork._time.durations import to_micros
-from tickwork.cli.errors import Exit
+from tickwork.cli.errors import Exit, Refusal
 from tickwork.cli.output import (
     Styled,
     json_option,
@@ -26,11 +27,13 @@ from tickwork.cli.output import (
 from tickwork.cli.store import ask, client, store_option
 
 _MOST = 10**9
+_PAGE = 1000
 _COUNT = click.IntRange(1, _MOST)
 
 
 @click.command("jobs")
 @click.option("--state", metavar="STATE", help=f"Only those that are: {', '.join(State)}.")
+@click.option("--failing", is_flag=True, help="Only those that have failed, even if orphaned.")
 @click.option("--tag", metavar="TAG", help="Only those with this tag.")
 @click.option("--prefix", metavar="TEXT", help="Only those whose name begins so.")
 @click.option(
@@ -40,17 +43,22 @@ _COUNT = click.IntRange(1, _MOST)
 @click.option("--after", metavar="NAME", help="The page that follows this name.")
 @json_option
 @store_option
-def jobs_command(limit: int, everything: bool, as_json: bool, **wanted: str | None) -> None:
+def jobs_command(
+    limit: int, everything: bool, failing: bool, as_json: bool, **wanted: str | None
+) -> None:
     """List jobs, by name.
 
     \b
     Examples:
       tickwork jobs --store jobs.db
-      tickwork jobs --state failed
+      tickwork jobs --failing
       tickwork jobs --prefix report/ --all --json
     """
     limit = _MOST if everything else limit
-    found = ask(lambda jobs: jobs.jobs(limit=limit + 1, **wanted))
+    if failing and wanted["state"]:
+        raise Refusal("give --failing or --state, not both")
+    find = _failing if failing else Client.jobs
+    found = ask(lambda jobs: find(jobs, limit=limit + 1, **wanted))
     page, now = found[:limit], tickwork.now()
     if as_json:
         print_json(page)
@@ -58,9 +66,23 @@ def jobs_command(limit: int, everything: bool, as_json: bool, **wanted: str | No
         headings = ("name", "state", "schedule", "next run", "last run", "outcome")
         print_table(headings, (_job_row(status, now) for status in page))
     else:
-        print_note("No job matches." if any(wanted.values()) else "The store has no jobs.")
+        print_note(
+            "No job matches." if failing or any(wanted.values()) else "The store has no jobs."
+        )
     if len(found) > limit:
         print_note(f"There are more: add --all, or --after {quote(page[-1].name)}")
+
+
+async def _failing(jobs: Client, *, limit: int, **wanted: Any) -> list[JobStatus]:
+    """A failed job that no live process can run has the state `orphaned`."""
+    failed = await jobs.jobs(limit=limit, **wanted | {"state": State.FAILED})
+    orphans: list[JobStatus] = []
+    wanted["state"] = State.ORPHANED
+    while len(orphans) < limit and (page := await jobs.jobs(limit=_PAGE, **wanted)):
+        orphans += (status for status in page if status.fail_count)
+        wanted["after"] = page[-1].name
+    by_name = {status.name: status for status in failed + orphans}
+    return [by_name[name] for name in sorted(by_name)[:limit]]
 
 
 def _job_row(status: JobStatus, now: datetime) -> tuple[str | Styled, ...]:
@@ -81,8 +103,8 @@ def _job_row(status: JobStatus, now: datetime) -> tuple[str | Styled, ...]:
 def show_command(name: str, as_json: bool) -> None:
     """Tell what a job is doing, or why it is not running.
 
-    With its coming times, its latest runs, a current run's notifications, and its last failure
-    in full: a traceback, or the stack at which it stalled.
+    With its arguments, its coming times, its latest runs, a current run's notifications, where
+    an unresponsive run is, and its last failure: a traceback, or the stack at which it stalled.
 
     \b
     Examples:
@@ -106,6 +128,9 @@ def _print_report(report: Report, now: datetime) -> None:
     tags = [("Tags", ", ".join(status.tags))] if status.tags else []
     head = [("Job", Styled(status.name, "bold")), ("State", toned(status.state))]
     print_table(("", ""), [*head, ("Why", status.why), *facts, *tags])
+    for heading, text in report.passages():
+        _print_heading(heading)
+        print_text(indent(text, "  "))
     if status.notifications:
         _print_heading("Notifications from the current run")
         print_table(
@@ -179,7 +204,7 @@ def health_command(overdue_after: str, as_json: bool) -> None:
     """Tell whether jobs are being run: exit 0 if so, and 1 if not.
 
     Healthy means that the store answers, a scheduler is alive on it, and no job is overdue or
-    unresponsive. A job that fails is still being run; `jobs --state failed` finds those.
+    unresponsive. A job that fails is still being run; `jobs --failing` finds those.
 
     \b
     Examples:
