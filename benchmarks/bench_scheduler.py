@@ -97,7 +97,8 @@ def looptime_runs_a_second(count=5000):
 
 
 def import_milliseconds(module):
-    program = f"import asyncio, time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    now = "time.perf_counter()"
+    program = f"import asyncio, time; began = {now}; import {module}; print({now} - began)"
     # Installed packages have their bytecode cached, so both sides may write theirs.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     return float(subprocess.check_output([sys.executable, "-c", program], env=environment)) * 1000

@@ -4,7 +4,8 @@ import asyncio
 import threading
 from contextlib import contextmanager
 
-from tests.cli.shell import AWKWARD_TEXT, until
+from tests.cli.shell import AWKWARD_TEXT
+from tests.waiting import block_until
 from tickwork import Run, Scheduler, every
 
 HOURLY = every("1h")
@@ -59,4 +60,4 @@ def running(location):
 
 def begin(job):
     job.run_soon()
-    until(lambda: job.status().state == "running")
+    block_until(lambda: job.status().state == "running")

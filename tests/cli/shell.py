@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 from click.testing import CliRunner
 
@@ -52,11 +51,3 @@ def refused(result, code):
     assert (result.exit_code, result.stdout) == (code, ""), result.output
     (line,) = result.stderr.splitlines()
     return line
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.cli.application import HOURLY, begin, running
-from tests.cli.shell import AWKWARD_TEXT, as_json, refused, tickwork, until
+from tests.cli.shell import AWKWARD_TEXT, as_json, refused, tickwork
+from tests.waiting import block_until
 from tickwork import after
 
 
@@ -22,7 +23,7 @@ def test_failing_jobs_are_found_with_and_without_a_scheduler(store):
     with running(store) as jobs:
         jobs.add("rude", after(0), name="once")
         jobs.add("rude", after(0) | HOURLY, name="again")
-        until(lambda: len(jobs.jobs(state="failed")) == 2)
+        block_until(lambda: len(jobs.jobs(state="failed")) == 2)
         assert failing() == [("again", "failed"), ("once", "failed")]
     assert failing() == [("again", "orphaned"), ("once", "failed")]
     assert failing("-n", "1") == [("again", "orphaned")]
@@ -44,7 +45,7 @@ def test_show_says_where_an_unresponsive_run_is(store, jobs):
     job = jobs.add("deaf", HOURLY, name="deaf")
     begin(job)
     job.cancel(wait=False)
-    until(lambda: job.status().state == "unresponsive")
+    block_until(lambda: job.status().state == "unresponsive")
     shown = tickwork("show", "deaf", store=store).stdout
     assert "release.wait()" in shown.partition("Where the unresponsive run is")[2]
     assert "release.wait()" in as_json("show", "deaf", store=store)["stack"]

@@ -3,7 +3,8 @@ import signal
 
 import pytest
 
-from tests.cli.shell import as_json, finished, spawn, tickwork, until
+from tests.cli.shell import as_json, finished, spawn, tickwork
+from tests.waiting import block_until
 
 APPLICATION = """
 import os, signal
@@ -136,7 +137,7 @@ def test_a_signal_lets_the_run_finish(tmp_path, store, number):
     with spawn("run", "app.py", "--store", store, cwd=tmp_path) as process:
         process.stdout.readline()
         os.kill(process.pid, number)
-        until(lambda: process.poll() is not None)
+        block_until(lambda: process.poll() is not None)
     assert process.returncode == 0
     assert as_json("show", "slow", store=store)["last_outcome"] == "ok"
 

@@ -4,7 +4,8 @@ import signal
 import pytest
 
 from tests.cli.application import HOURLY, application, begin
-from tests.cli.shell import as_json, finished, refused, spawn, tickwork, until
+from tests.cli.shell import as_json, finished, refused, spawn, tickwork
+from tests.waiting import block_until
 
 
 def test_each_command_changes_the_state_and_can_be_repeated(store, jobs):
@@ -68,7 +69,7 @@ def test_run_now_exits_with_the_outcome(store, jobs):
 def test_run_now_need_not_wait(store, jobs):
     result = tickwork("run-now", "endless", "--no-wait", store=store)
     assert (result.exit_code, result.stdout) == (0, "Requested a run of endless.\n")
-    until(lambda: jobs["endless"].status().state == "running")
+    block_until(lambda: jobs["endless"].status().state == "running")
 
 
 def test_run_now_gives_up_in_time(store, jobs):
@@ -86,7 +87,7 @@ def test_run_now_says_when_nobody_can_run_it(store):
 
 def test_ctrl_c_ends_the_wait_and_not_the_run(store, jobs):
     with spawn("run-now", "endless", "--store", store) as process:
-        until(lambda: jobs["endless"].status().state == "running")
+        block_until(lambda: jobs["endless"].status().state == "running")
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == ("", "Error: interrupted\n")
     assert process.returncode == 130

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from tests.cli.application import HOURLY, application, begin
-from tests.cli.shell import AWKWARD_NAMES, as_json, refused, tickwork, until
+from tests.cli.shell import AWKWARD_NAMES, as_json, refused, tickwork
+from tests.waiting import block_until
 from tickwork import JobSpec, after
 
 
@@ -79,7 +80,7 @@ def test_show_finds_a_failure_behind_later_runs(store, jobs):
 def test_notifications_and_errors_stay_text(store, jobs):
     jobs.add("rude", HOURLY, name="rude").run_now()
     begin(jobs["endless"])
-    until(lambda: jobs["endless"].status().notifications)
+    block_until(lambda: jobs["endless"].status().notifications)
     for command in ("show endless", "show rude", "history", "run-now rude"):
         output = tickwork(*command.split(), store=store).stdout
         assert r"\x1b[2J\x1b]0;title\x07[bold]x[/nope]" in output

@@ -11,8 +11,9 @@ import pytest
 
 from tests.postgres.cluster import connect, fresh_store, sql
 from tests.postgres.proxy import Proxy
-from tests.postgres.tools import attend, through, until
+from tests.postgres.tools import attend, through
 from tests.stores.helpers import alive, get, put, row, write
+from tests.waiting import block_until
 from tickwork._errors import StoreUnavailable
 from tickwork._time.clock import REAL_CLOCK
 
@@ -72,7 +73,7 @@ def test_a_silent_network_ends_each_call_and_the_store_recovers(proxy, open_stor
         with suppress(StoreUnavailable):  # the attempt to connect that was cut may come first
             return not write(store, lambda tx: tx.insert([row("a")]))
 
-    until(works)
+    block_until(works)
 
 
 def test_a_stale_connection_is_replaced_unnoticed(own_cluster, open_store):
@@ -95,7 +96,7 @@ def test_of_several_hosts_the_one_that_takes_writes_is_followed(
     put(store, row("before"))
     sql(own_cluster.url, "ALTER SYSTEM SET default_transaction_read_only = on")
     sql(own_cluster.url, "SELECT pg_reload_conf()")
-    until(lambda: sql(own_cluster.url, "SHOW transaction_read_only") == [("on",)])
+    block_until(lambda: sql(own_cluster.url, "SHOW transaction_read_only") == [("on",)])
     put(store, row("after"))
     assert (get(second, "before"), get(second, "after").name) == (None, "after")
 
@@ -184,10 +185,12 @@ def test_closing_leaves_no_thread_session_or_receipt(postgres_url, open_store):
     threads, name = set(threading.enumerate()), postgres_url[-30:]
     attend(store := open_store(f"{postgres_url}&application_name={name}"), "node", 30)
     sessions = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s"
-    until(lambda: len(sql(postgres_url, sessions, [name])) == 2)
+    block_until(lambda: len(sql(postgres_url, sessions, [name])) == 2)
     store.close()
     assert sql(postgres_url, "SELECT * FROM tickwork_receipts") == []
-    until(lambda: not sql(postgres_url, sessions, [name]) and set(threading.enumerate()) <= threads)
+    block_until(
+        lambda: not sql(postgres_url, sessions, [name]) and set(threading.enumerate()) <= threads
+    )
 
 
 def test_a_pooler_is_left_with_no_session_state(postgres_cluster, bouncer, open_store):
@@ -201,7 +204,7 @@ def test_a_pooler_is_left_with_no_session_state(postgres_cluster, bouncer, open_
     attend(store := open_store(through(bouncer, url), clock=REAL_CLOCK), "node", 2)
     put(store, row("a"))
     first = sql(url, "SELECT expires_at FROM tickwork_nodes")
-    until(
+    block_until(
         lambda: (
             write(store, count_up) > 20
             and sql(url, "SELECT expires_at FROM tickwork_nodes") > first

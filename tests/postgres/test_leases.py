@@ -2,8 +2,9 @@ import time
 
 from tests.postgres.cluster import fresh_store, sql
 from tests.postgres.proxy import Proxy
-from tests.postgres.tools import attend, through, until
+from tests.postgres.tools import attend, through
 from tests.stores.helpers import alive, claim, put, read, row, write
+from tests.waiting import block_until
 from tickwork._jobs.row import Node
 from tickwork._time.clock import REAL_CLOCK, Clock
 
@@ -26,7 +27,7 @@ def test_a_lease_is_renewed_during_a_long_transaction(postgres_url, open_store):
 
     def work(tx):
         assert tx.due("node", {"lane": 1}, 1)
-        until(lambda: tx.heads() and sql(postgres_url, query)[0][0] > first + 3_000_000)
+        block_until(lambda: tx.heads() and sql(postgres_url, query)[0][0] > first + 3_000_000)
 
     write(store, work)
     assert store.present()
@@ -41,10 +42,10 @@ def test_a_node_in_silence_gives_up_before_others_give_up_on_it(
     proxy.silence()
     assert ear.cut.wait(60)
     assert (alive(other), store.present()) == ({"node": True}, False)
-    until(lambda: alive(other) == {"node": False})
+    block_until(lambda: alive(other) == {"node": False})
     proxy.mend()
     proxy.cut()
-    until(store.present)  # nobody has dropped it, so its claims still stand
+    block_until(store.present)  # nobody has dropped it, so its claims still stand
     assert alive(other) == {"node": True}
 
 
@@ -64,14 +65,14 @@ def test_a_node_that_is_judged_dead_cannot_renew_before_it_is_dropped(
     reaper = open_store(url := fresh_store(postgres_cluster.url))
     attend(store := open_store(through(proxy, url)), "node", 2)
     proxy.silence()
-    until(lambda: alive(reaper) == {"node": False})
+    block_until(lambda: alive(reaper) == {"node": False})
 
     def reap(tx):
         tx.lock_nodes()
         assert not tx.nodes()[0].alive
         proxy.mend()
         proxy.cut()
-        until(lambda: sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted") or store.present())
+        block_until(lambda: sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted") or store.present())
         tx.drop_node("node")
 
     write(reaper, reap)
@@ -87,7 +88,7 @@ def test_after_a_restart_every_node_has_a_lease_in_which_to_return(own_cluster, 
         own_cluster.start()
         newcomer = open_store(own_cluster.url)
         assert alive(newcomer) == {"slow": True}
-        until(lambda: alive(newcomer) == {"slow": False})
+        block_until(lambda: alive(newcomer) == {"slow": False})
 
 
 def test_the_first_node_back_from_an_outage_waits_for_the_rest(postgres_cluster, open_store):
@@ -97,16 +98,16 @@ def test_the_first_node_back_from_an_outage_waits_for_the_rest(postgres_cluster,
         attend(open_store(through(two, url)), "slow", 3)
         one.silence()
         two.silence()
-        until(lambda: not any(alive(watcher).values()))
+        block_until(lambda: not any(alive(watcher).values()))
         one.mend()
         one.cut()
-        until(first.present)
+        block_until(first.present)
         assert alive(first) == {"first": True, "slow": True}
-        until(lambda: alive(first) == {"first": True, "slow": False})
+        block_until(lambda: alive(first) == {"first": True, "slow": False})
 
 
 def test_a_commit_that_announces_is_heard_by_others(postgres_url, open_store):
     ear = attend(open_store(postgres_url, clock=REAL_CLOCK), "node", 3600)
     other = open_store(postgres_url)
-    until(lambda: write(other, lambda tx: tx.announce()) or ear.hinted.is_set())
+    block_until(lambda: write(other, lambda tx: tx.announce()) or ear.hinted.is_set())
     assert not ear.cut.is_set()

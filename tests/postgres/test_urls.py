@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.postgres.cluster import free_port, sql
-from tickwork._errors import StoreError, StoreUnavailable
+from tickwork import Scheduler, StoreError, StoreUnavailable
 from tickwork._stores.locate import locate
 from tickwork._stores.postgres.address import read_url
 
@@ -135,3 +135,20 @@ locate("postgresql://127.0.0.1/shop")
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "CREATE TABLE" in done.stdout
     assert "tickwork[postgres]" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "postgresql://h/db&user=app&password=s3cret",
+        "postgresql://h/db?user=app;password=s3cret",
+        "postgresql://h/db?sslmode=disable?Password=s3cret",
+        "postgresql://h/db password=s3cret",
+        "postgresql://app%3As3cret@h/db",
+        "Host=h;Database=d;Password=s3cret",
+    ],
+)
+def test_a_misplaced_password_is_refused_and_not_shown(store):
+    with pytest.raises(ValueError, match="postgresql://") as refusal:
+        Scheduler(store)
+    assert "s3cret" not in str(refusal.value)

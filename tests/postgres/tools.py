@@ -1,10 +1,10 @@
 import asyncio
 import threading
-import time
 import uuid
 
 from tests.postgres.cluster import sql
 from tests.stores.helpers import write
+from tests.waiting import block_until
 from tickwork._jobs.row import Node
 
 
@@ -31,13 +31,5 @@ def new_database(cluster, options=""):
     return cluster.url.removesuffix("postgres") + name
 
 
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return found
-
-
 async def soon(condition):
-    return await asyncio.to_thread(until, condition)
+    return await asyncio.to_thread(block_until, condition)

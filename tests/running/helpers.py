@@ -2,8 +2,8 @@ import asyncio
 import subprocess
 import sys
 import textwrap
-import time
 
+from tests.waiting import until
 from tickwork import Scheduler, after, every
 
 
@@ -27,17 +27,6 @@ async def failure_of(function, **options):
 
 async def outcomes(job):
     return [record.outcome for record in reversed(await job.history(100))]
-
-
-async def until(condition, seconds=30):
-    """Wait in real time. The condition may be a plain or an async function."""
-    deadline = time.monotonic() + seconds
-    while True:
-        value = condition()
-        if value := (await value if asyncio.iscoroutine(value) else value):
-            return value
-        assert time.monotonic() < deadline, "the condition never came true"
-        await asyncio.sleep(0.01)
 
 
 async def forever():

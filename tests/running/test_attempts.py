@@ -16,7 +16,8 @@ from unittest.mock import AsyncMock, MagicMock, Mock
 
 import pytest
 
-from tests.running.helpers import forever, outcomes, run_once, run_script, until
+from tests.running.helpers import forever, outcomes, run_once, run_script
+from tests.waiting import until
 from tickwork import Run, Scheduler, Scope, after, every, now
 from tickwork._jobs.claim import Claim
 from tickwork._jobs.options import Options

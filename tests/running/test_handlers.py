@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.running.helpers import forever, outcomes, until
+from tests.running.helpers import forever, outcomes
+from tests.waiting import until
 from tickwork import DependencyError, Run, Scheduler, Scope, after, every, now
 from tickwork._running import handlers
 from tickwork._running.providers import Providers

@@ -8,7 +8,8 @@ from contextlib import suppress
 import pytest
 import uvloop
 
-from tests.running.helpers import forever, outcomes, run_once, until
+from tests.running.helpers import forever, outcomes, run_once
+from tests.waiting import until
 from tickwork import (
     DeadManSwitch,
     Run,

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import pytest
 
-from tests.running.helpers import until
+from tests.waiting import until
 from tickwork import Run
 from tickwork._jobs.claim import Claim
 from tickwork._jobs.options import Options

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 import weakref
 from datetime import timedelta
 
@@ -178,3 +179,20 @@ async def test_old_failures_pin_no_frames(scheduler, clock, caplog):
         await clock.advance("20s")
         gc.collect()
         assert len(payloads) == 0
+
+
+async def test_memory_stays_flat_while_a_job_keeps_failing(clock, caplog):
+    caplog.set_level("CRITICAL", "tickwork")
+    scheduler, blocks = Scheduler(), []
+
+    async def fail():
+        raise ConnectionError
+
+    scheduler.declare(fail, every("1s"))
+    async with scheduler:
+        for _ in range(3):
+            await clock.advance("1h")
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+    # History's log swings by 1,200 entries of 5 blocks. Keeping each run's would add 36,000.
+    assert blocks[2] - blocks[0] < 7200

@@ -161,7 +161,11 @@ async def test_cancelling_every_task_cuts_a_run_short_and_does_not_fail_it(sched
 
     async def serve():
         async with scheduler:
-            await asyncio.Event().wait()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                for _ in range(100):  # the application's own clean-up comes first
+                    await asyncio.sleep(0)
 
     before, serving = asyncio.all_tasks(), asyncio.create_task(serve())
     await clock.advance("1s")

@@ -1,8 +1,10 @@
 """`run()`, `background()` and other loops, on the real clock."""
 
 import asyncio
+import os
 import queue
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -251,3 +253,48 @@ async def test_a_clients_health_tells_of_a_store_that_can_be_read_but_not_writte
             (problem,) = (await client.health()).problems
         monkeypatch.undo()
     assert "locked" in problem
+
+
+def test_a_job_just_declared_is_found_whatever_call_comes_between(shared_location):
+    scheduler = Scheduler(shared_location)
+    scheduler.declare(lambda: None, every("1h"), name="local", local=True)
+    scheduler.declare(lambda: None, every("1ms"), name="busy")
+    with scheduler.background() as jobs:
+        for number in range(30):
+            scheduler.declare(lambda: None, every("1h"), name=f"job{number}")
+            jobs["local"].status()
+            jobs[f"job{number}"].pause()
+        assert len(jobs.jobs(state="paused")) == 30
+
+
+def test_a_blocking_call_inside_another_is_refused(location, monkeypatch):
+    scheduler = Scheduler(location)
+    scheduler.declare(lambda: None, every("1h"), name="job")
+    with scheduler.background() as jobs:
+        jobs.jobs()
+        with monkeypatch.context() as patch, pytest.raises(JobError, match="signal handler"):
+            patch.setattr("tickwork._jobs.controls.pause", lambda row, now: jobs.jobs())
+            jobs["job"].pause()
+        assert jobs["job"].status().state == "scheduled"
+
+
+async def test_a_worker_back_under_its_old_host_and_pid_recovers_its_run(tmp_path):
+    path, attempts = tmp_path / "jobs.db", asyncio.Queue()
+    program = (
+        "import os, sys, tickwork; scheduler = tickwork.Scheduler(sys.argv[1]); "
+        "scheduler.declare(lambda: os._exit(9), tickwork.after(0), name='job'); scheduler.run()"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == 9
+    with closing(sqlite3.connect(path)) as database, database:
+        label = f"{socket.gethostname()}:{os.getpid()}"
+        database.execute("UPDATE tickwork_nodes SET label = ?", [label])
+
+    async def job(run: Run):
+        attempts.put_nowait(run.attempt)
+
+    scheduler = Scheduler(path)
+    scheduler.declare(job, after(0), name="job")
+    async with scheduler:
+        assert await attempts.get() == 2
+    history = await scheduler["job"].history()
+    assert [(each.outcome, each.node) for each in history] == [("ok", label), ("lost", label)]

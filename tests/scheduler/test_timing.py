@@ -1,5 +1,6 @@
 """When runs start."""
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -221,3 +222,16 @@ async def test_a_finished_added_job_is_removed_after_a_week_and_a_failed_one_sta
         assert await listing() == {"declared": "finished", "done": "finished", "failed": "failed"}
         await clock.advance("1s")
         assert await listing() == {"declared": "finished", "failed": "failed"}
+
+
+async def test_the_hosts_zone_changes_nothing(scheduler, clock, monkeypatch):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "Pacific/Chatham")
+            time.tzset()
+            _, probe = declare(scheduler, cron("0 9 * * *", tz="Europe/Oslo") | cron("0 9 * * *"))
+            async with scheduler:
+                await clock.advance("1d")
+    finally:
+        time.tzset()
+    assert probe.starts == [8 * 3600, 9 * 3600]

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import sqlite3
 import subprocess
@@ -9,6 +8,7 @@ from pathlib import Path
 
 PRELUDE = """
 import os, signal, sys
+from tests.waiting import until
 from tests.stores.helpers import *
 from tickwork._errors import StoreError, StoreUnavailable
 from tickwork._stores.locate import locate
@@ -43,9 +43,3 @@ def run(path, code):
         output = process.communicate()[0]
     assert process.returncode == 0
     return output.strip()
-
-
-async def until(condition):
-    """The test's own time limit ends a wait in vain."""
-    while not condition():
-        await asyncio.sleep(0.01)

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 import tickwork
-from tests.sqlite.helpers import run, sql, until
+from tests.sqlite.helpers import run, sql
 from tests.stores.helpers import get, put, row, write
+from tests.waiting import until
 from tickwork import Run, Scheduler, StoreError, StoreUnavailable, after, every
 from tickwork._stores.sqlite import courtesy
 from tickwork._stores.sqlite import store as store_module
@@ -156,7 +157,7 @@ def test_a_scheduler_outlasts_a_disk_that_takes_no_more(path):
         path,
         """
         import asyncio, logging, resource
-        from tests.sqlite.helpers import until
+        from tests.waiting import until
         from tickwork import Run, Scheduler, after, every
 
         scheduler, ran, logged = Scheduler(path), [], []

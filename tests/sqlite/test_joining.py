@@ -11,7 +11,8 @@ import sqlalchemy
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from tests.sqlite.helpers import contents, sql, until
+from tests.sqlite.helpers import contents, sql
+from tests.waiting import until
 from tickwork import DuplicateJob, JobSpec, Scheduler, StoreError, StoreUnavailable, after
 
 ORDER = "INSERT INTO orders VALUES (1)"

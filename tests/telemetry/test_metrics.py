@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.sqlite.helpers import sql, until
+from tests.sqlite.helpers import sql
+from tests.waiting import until
 from tickwork import JobSpec, Retry, Run, Scheduler, after, every, otel
 
 

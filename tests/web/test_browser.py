@@ -7,7 +7,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from tests.cli.application import HOURLY, begin, running
-from tests.cli.shell import AWKWARD_NAMES, until
+from tests.cli.shell import AWKWARD_NAMES
+from tests.waiting import block_until
 from tests.web.browsing import chromium, serving
 from tickwork import JobSpec, after, connect
 from tickwork.web import dashboard
@@ -187,7 +188,7 @@ def test_nothing_spills_on_any_screen(page, url, jobs, width):
     long = "W" * 500
     jobs.add("rude", HOURLY, name=long, tags=[long[:100]]).run_now()
     begin(jobs["endless"])
-    until(lambda: jobs["endless"].status().notifications)
+    block_until(lambda: jobs["endless"].status().notifications)
     page.set_viewport_size({"width": width, "height": 800})
     for address in ("", "runs", f"job?name={long}", "job?name=endless", f"job?name={long[1:]}"):
         page.goto(f"{url}/{address}")

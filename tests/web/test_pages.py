@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.cli.application import HOURLY, application
+from tests.waiting import until
 from tickwork import JobSpec, after, connect
 from tickwork.web import dashboard
 
@@ -25,12 +26,6 @@ def text_of(answer):
 
 def listed(answer):
     return re.findall(r'<td class="lead"><a [^>]*><bdi>(.*?)</bdi>', answer.text)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not await condition():
-            await asyncio.sleep(0.02)
 
 
 async def test_the_overview_leads_with_what_is_wrong(location):

@@ -24,13 +24,15 @@ _TOGETHER = 30 * SECOND
 _Holders = dict[str, dict[str, int]]
 
 
-def hold(row: Row, schedule: BaseSchedule, options: Options, node: str, now: int) -> bool:
+def hold(
+    row: Row, schedule: BaseSchedule, options: Options, node: str, came: int, now: int
+) -> bool:
     """Add the node to the job's holders. True if it is the first of those that start together."""
     text, contested = schedule.stored, row.holders is not None
     for custom in schedule.foreign:
         text += _settings_of(custom)
     version = _version(text, options.summary)
-    holders, lane, governs, first = _with_node(row.holders, version, node, now)
+    holders, lane, governs, first = _with_node(row.holders, version, node, came, came < now)
     row.holders, row.lane = holders, lane
     if governs:
         adopt(row, schedule, now, contested=contested)
@@ -71,11 +73,19 @@ def _version(schedule: str, options: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _with_node(text: str | None, version: str, node: str, now: int) -> tuple[str, str, bool, bool]:
+def _with_node(
+    text: str | None, version: str, node: str, came: int, returning: bool
+) -> tuple[str, str, bool, bool]:
     holders = _read(text)
+    if returning and version not in holders:
+        newer = {
+            each: nodes for each, nodes in holders.items() if min(nodes.values(), default=0) > came
+        }
+        holders = {each: nodes for each, nodes in holders.items() if each not in newer}
+        holders |= {version: {}} | newer
     nodes = holders.setdefault(version, {})
-    first = node not in nodes and all(abs(now - came) > _TOGETHER for came in nodes.values())
-    nodes.setdefault(node, now)
+    first = node not in nodes and all(abs(came - other) > _TOGETHER for other in nodes.values())
+    nodes.setdefault(node, came)
     governing = next(reversed(holders))
     return json.dumps(holders), declared_lane(holders[governing]), governing == version, first
 

@@ -115,9 +115,8 @@ class Background:
             raise AssertionError("a call that was not to wait has waited")
 
         async def on_the_loop() -> T:
-            for desk in self.manager._own_desks():
-                if desk.lookout is not None:
-                    desk.lookout.publish()
+            for desk in self.manager._own_desks() if given != self._stored else ():
+                await desk.read(lambda transaction: None)  # it comes after what was declared
             return await call()
 
         answer = asyncio.run_coroutine_threadsafe(on_the_loop(), loop)

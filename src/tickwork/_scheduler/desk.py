@@ -20,6 +20,7 @@ from tickwork._scheduler.registry import Declaration, Registry
 from tickwork._schedules.base import BaseSchedule
 from tickwork._stores.protocol import Store, T, Transaction
 from tickwork._time.clock import current_clock
+from tickwork._time.durations import SECOND
 from tickwork._time.wheel import TimerWheel
 
 _WAITER_POLL_SECONDS = 0.05
@@ -137,7 +138,7 @@ class Desk:
             lookout.publish()  # so that this call finds what was declared before it
             return lookout.engine.gateway.transact(work, write, then)
         if self.for_threads is not None and asyncio._get_running_loop() is None:
-            return self.for_threads.transact_here(work, write, then if self._lookout else None)
+            return self.for_threads.transact_here(work, write, then and self._edited_elsewhere)
         return self.at_home(self._transact_from_outside(work, write, then))
 
     async def _transact_from_outside(
@@ -178,6 +179,14 @@ class Desk:
         for row in edit.rows:
             if row.flags & DELETED:
                 self.registry.declared.pop(row.name, None)
+
+    def _edited_elsewhere(self, edit: Any) -> None:
+        """The loop is woken only for what its next look at the store would find too late."""
+        if self._lookout is None or self.for_threads is None:
+            return
+        soon = edit.ledger.now + 3 * self.store.poll_interval * SECOND
+        if any(row.owner or (row.due_at is not None and row.due_at < soon) for row in edit.rows):
+            self.for_threads.from_any_thread(self._edited, edit)
 
     def exchanged(self, exchange: Exchange) -> None:
         ledger = exchange.ledger

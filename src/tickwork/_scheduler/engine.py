@@ -22,8 +22,8 @@ _LARGEST_BATCH = 500
 _FIRST_SHARED_BATCH = 8
 #: Microseconds to wait when rows are due but another transaction has them locked.
 _CONTENDED = 20_000
-#: Turns of the loop in which a cancellation of all tasks reaches `async with scheduler`.
-_TURNS_TO_SHUTDOWN = 20
+#: Microseconds that it waits for a sibling's exchange before it takes the free slots itself.
+_LONGEST_COURTESY = 250_000
 CUT_SHORT = "cut short by shutdown"
 CUT_OFF = "this process lost touch with the store, so another may take the run over"
 
@@ -36,6 +36,7 @@ class Engine:
         runtime: Runtime,
         wheel: TimerWheel,
         committed: Callable[[Exchange], None],
+        host_is_cancelled: Callable[[], bool],
     ) -> None:
         self.worker = worker
         self.gateway = gateway
@@ -56,6 +57,7 @@ class Engine:
         self.strays: set[str] = set()
         self._wheel = wheel
         self._committed = committed
+        self._host_is_cancelled = host_is_cancelled
         self._context = copy_context()
         self._ended: list[Run] = []
         self._reporting: set[Attempt] = set()
@@ -63,7 +65,8 @@ class Engine:
         self._held_back: list[Run] = []
         self._exchange: Exchange | None = None
         self._woken = self._halted = False
-        self._owes_a_turn = False
+        #: Until when it lets its sibling go first.
+        self._gives_way_until: int | None = None
         self._heads: dict[str, int] = {}
         self._batch = _FIRST_SHARED_BATCH
         self._retry_in = self._patience = 0
@@ -132,7 +135,11 @@ class Engine:
             return False
         if ours is not None and self.waker.now() - ours >= overdue:
             return False
-        other._owes_a_turn = True
+        if self._gives_way_until is None:
+            self._gives_way_until = self.waker.now() + _LONGEST_COURTESY
+        elif self._gives_way_until <= self.waker.now() + 1000:
+            return False  # its store is slow or locked
+        self.waker.set(self._gives_way_until)
         other.wake()
         return True
 
@@ -169,8 +176,8 @@ class Engine:
         assert exchange is not None
         if self._halted:
             return
-        if self._owes_a_turn and self.sibling is not None:
-            self._owes_a_turn = False
+        if self.sibling is not None and self.sibling._gives_way_until is not None:
+            self.sibling._gives_way_until = None
             self.sibling.wake()
         if error is not None:
             self._failed(exchange, error)
@@ -198,7 +205,9 @@ class Engine:
         self._committed(exchange)
 
         self._exchange, self._heads = None, exchange.heads
-        self._patience = min(self._patience * 2 or _CONTENDED, SECOND // 2) if looked_at == 0 else 0
+        self._patience = (
+            min(self._patience * 2 or _CONTENDED, SECOND // 10) if looked_at == 0 else 0
+        )
         if self._woken:
             self.gateway.loop.call_soon(self._pump, context=self._context)
         else:
@@ -291,10 +300,10 @@ class Engine:
         if running.pop(claim.name, None) is None:
             return  # it was abandoned
         claim.finished_at = self.waker.now()
-        if claim.exception is not None and _cancelled_from_outside(attempt):
-            self._await_shutdown([(claim, attempt.work)], _TURNS_TO_SHUTDOWN)
-        else:
-            self._ended.append((claim, attempt.work))
+        if claim.exception is not None and self._torn_down(attempt):
+            claim.outcome, claim.exception = Outcome.CANCELLED, None
+            claim.error, claim.cut_short = CUT_SHORT, True
+        self._ended.append((claim, attempt.work))
         if self._reporting:
             self._reporting.discard(attempt)
         if claim.task is not None:
@@ -314,16 +323,11 @@ class Engine:
         else:
             self._pump()  # no other run could join the batch, so save a turn of the loop
 
-    def _await_shutdown(self, runs: list[Run], turns: int) -> None:
-        """A loop that is torn down cancels every task, and that is no failure of the job."""
-        if turns and self.claiming:
-            self._postponed[id(runs)] = runs
-            self.gateway.loop.call_soon(self._await_shutdown, runs, turns - 1)
-            return
-        for claim, _ in () if self.claiming else runs:
-            claim.outcome, claim.exception, claim.cut_short = Outcome.CANCELLED, None, True
-            claim.error = CUT_SHORT
-        self._tell_again(runs, ())
+    def _torn_down(self, attempt: Attempt) -> bool:
+        """A loop that ends cancels every task, the scheduler's too. That is no job's failure."""
+        if not (isinstance(attempt.claim.exception, CancelledError) and attempt.task.cancelling()):
+            return False
+        return not self.claiming or self._host_is_cancelled()
 
     def progressed(self, attempt: Attempt) -> None:
         if self.running.get(attempt.claim.name) is attempt:
@@ -334,10 +338,6 @@ class Engine:
         self.progressed(attempt)
         if self.on_progress is not None:
             self.on_progress()
-
-
-def _cancelled_from_outside(attempt: Attempt) -> bool:
-    return isinstance(attempt.claim.exception, CancelledError) and attempt.task.cancelling() > 0
 
 
 def _ignore(result: object, error: BaseException | None) -> None:

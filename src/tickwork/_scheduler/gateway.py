@@ -8,6 +8,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from tickwork._errors import JobError
 from tickwork._stores.protocol import Store, T, Transaction
 from tickwork._time.clock import Clock, Release, context_clock
 
@@ -27,6 +28,7 @@ class Gateway:
         self._calls: SimpleQueue[tuple[Callable[[], object], Done, Release] | None] = SimpleQueue()
         #: Held for each call, and until its answer is on its way, so that answers keep order.
         self._turn = threading.RLock()
+        self._in_a_call = False
         self._thread = None
         if store.shared:
             self._thread = threading.Thread(target=self._serve, name="tickwork-store", daemon=True)
@@ -60,11 +62,23 @@ class Gateway:
     async def transact_here(
         self, work: Callable[[Transaction], T], write: bool, then: Callable[[T], None] | None
     ) -> T:
-        """On the caller's own thread, which has no loop. It blocks, and never suspends."""
+        """On the caller's own thread, which has no loop. It blocks, and never suspends.
+
+        `then` is called on that thread too.
+        """
         with self._turn:
-            result = self.store.transact(work, write=write)
+            if self._in_a_call:
+                raise JobError(
+                    "a blocking call was made in the middle of another on the same thread, as "
+                    "from a signal handler; make it from another thread"
+                )
+            try:
+                self._in_a_call = True
+                result = self.store.transact(work, write=write)
+            finally:
+                self._in_a_call = False
             if then is not None:
-                self.from_any_thread(then, result)
+                then(result)
         return result
 
     def call(

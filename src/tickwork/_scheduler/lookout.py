@@ -54,7 +54,7 @@ class Lookout:
             )
 
         joined = await gateway.call(attend_and_join)
-        worker.has_joined = True
+        worker.joined_at = joined.ledger.now
         self._note(joined.ledger)
         self._take_in(await gateway.transact(self._survey, False))
 

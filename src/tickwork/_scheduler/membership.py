@@ -43,11 +43,14 @@ def join(
     The first time, a declaration that cannot take effect raises, so that a scheduler which fails
     to start disturbs no other.
     """
-    ledger = reap(transaction, thorough=not worker.has_joined)
-    if not worker.has_joined:
+    first_time = worker.joined_at is None
+    ledger = reap(transaction, thorough=first_time)
+    if first_time:
         worker.inherit_backlog(transaction.heads(), transaction.nodes(), transaction.now)
     transaction.put_node(worker.node())
     now, existing = transaction.now, transaction.load(declared)
+    # A node that was taken for dead is no new deploy when it comes back.
+    came = now if starting else worker.joined_at or now
     fresh, changed, problems = list[Row](), list[Row](), dict[str, Exception]()
     for name, (work, schedule) in declared.items():
         row = existing.get(name)
@@ -61,7 +64,7 @@ def join(
             elif row.flags & DELETED:
                 controls.revive(row, _first_row(name, declared[name], now))
                 transaction.trim([(name, row.runs)])
-            first = holders.hold(row, schedule, work.options, worker.id, now)
+            first = holders.hold(row, schedule, work.options, worker.id, came, now)
             if first and starting and work.options.run_on_start:
                 holders.run_on_start(row, new_serial(), now)
         except Exception as problem:  # the user's own schedule
@@ -76,7 +79,7 @@ def join(
     transaction.rewrite(changed)
     if taken := transaction.insert(fresh):  # another process has added them just now
         problems |= join(transaction, worker, {n: declared[n] for n in taken}, starting).problems
-    if problems and not worker.has_joined:
+    if problems and first_time:
         raise next(iter(problems.values()))
     transaction.announce()
     return Joined(ledger, problems)
@@ -101,27 +104,34 @@ def reap(transaction: Transaction, *, thorough: bool = False) -> Ledger:
         owners = {row.owner for row in transaction.page(Selection(owned=True), 100_000)}
         strangers = owners - {node.id for node in nodes}
         dead += (Node(owner, "unknown", "{}", False) for owner in strangers if owner is not None)
+    staying = [node.id for node in nodes if node.alive]
     for node in dead:
+        if not _take_claims(transaction, node, ledger, started=True):
+            staying.append(node.id)  # a later look finishes the work
+            continue
         transaction.drop_node(node.id)
+        # It may have claimed more just before, and nobody would look for those again.
+        transaction.load(transaction.claims(node.id))
         _take_claims(transaction, node, ledger, started=True)
     if dead:
         transaction.record(ledger.entries)
-        _keep_holders(transaction, [node.id for node in nodes if node.alive])
+        _keep_holders(transaction, staying)
     return ledger
 
 
 def leave(
     transaction: Transaction, worker: Worker, abandoned: Collection[str], unrecorded: list[Run]
 ) -> Ledger:
-    """A node stays, with nothing to offer, for as long as it has `abandoned` runs."""
+    """A node stays, with nothing to offer, for as long as it has claims."""
     transaction.lock_nodes()
-    transaction.load([claim.name for claim, _ in unrecorded])  # wait for whoever has them locked
     last = Exchange(worker, unrecorded, (), (), 0)
     last.run(transaction)
     ledger, nodes = last.ledger, transaction.nodes()
     node = Node(worker.id, worker.label, "{}")
-    _take_claims(transaction, node, ledger, started=False, abandoned=abandoned)
-    if abandoned:
+    all_taken = _take_claims(
+        transaction, node, ledger, started=False, abandoned=abandoned, spared=last.busy
+    )
+    if abandoned or last.busy or not all_taken:
         transaction.put_node(node)
     else:
         transaction.drop_node(node.id)
@@ -136,9 +146,12 @@ def _take_claims(
     *,
     started: bool,
     abandoned: Collection[str] = (),
-) -> None:
+    spared: Collection[str] = (),
+) -> bool:
+    """False if some must wait: an application's transaction can hold a row for minutes."""
     kept, gone = [], []
-    for row in transaction.load(transaction.claims(node.id)).values():
+    rows, busy = transaction.try_load(transaction.claims(node.id).keys() - spared)
+    for row in rows.values():
         previous = state_of(row)
         if row.owner != node.id:
             continue
@@ -156,10 +169,12 @@ def _take_claims(
         kept.append(row)
     transaction.save(kept)
     transaction.delete(gone)
+    return not busy
 
 
 def _keep_holders(transaction: Transaction, nodes: list[str]) -> None:
     staying = frozenset(nodes)
     rows = transaction.load(transaction.held()).values()
-    transaction.rewrite([row for row in rows if holders.keep_holders(row, staying)])
-    transaction.announce()
+    if changed := [row for row in rows if holders.keep_holders(row, staying)]:
+        transaction.rewrite(changed)
+        transaction.announce()

@@ -43,6 +43,8 @@ class Session:
         self._exits = AsyncExitStack()
         self._progress = asyncio.Event()
         self._hurry = 0
+        self._host = asyncio.current_task()
+        self._host_cancellations = self._host.cancelling() if self._host else 0
 
     def check(self, work: Work) -> None:
         self.runtime.check(work)
@@ -82,12 +84,18 @@ class Session:
 
     async def _join(self, desk: Desk, gateway: Gateway) -> None:
         worker = Worker(desk.registry, self._settings, self._slots)
-        engine = Engine(worker, gateway, self.runtime, self.wheel, desk.exchanged)
+        engine = Engine(
+            worker, gateway, self.runtime, self.wheel, desk.exchanged, self._host_is_cancelled
+        )
         desk.abandoned = {name: run for name, run in desk.abandoned.items() if run.alive()}
         engine.abandoned = desk.abandoned
         desk.lookout = self._lookouts[desk] = lookout = Lookout(engine, desk.committed)
         await lookout.join()
         desk.unstored = {}
+
+    def _host_is_cancelled(self) -> bool:
+        """The host is the task that entered the scheduler."""
+        return self._host is not None and self._host.cancelling() > self._host_cancellations
 
     def _part(self) -> None:
         for desk, lookout in self._lookouts.items():

@@ -27,7 +27,7 @@ class Worker:
     def __init__(self, registry: Registry, settings: Settings, slots: Slots) -> None:
         self.id = os.urandom(6).hex()
         self.label = f"{socket.gethostname()}:{os.getpid()}"
-        self.has_joined = False
+        self.joined_at: int | None = None
         self.registry = registry
         self.settings = settings
         self.slots = slots

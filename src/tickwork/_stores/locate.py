@@ -38,7 +38,7 @@ def store_maker(location: StoreLocation) -> Callable[[], Store]:
         if query:
             raise ValueError(f"a SQLite store takes no URL options, but got {query!r}")
         path = path or ":memory:"
-    elif re.search(r"://|^postgres(ql)?:|\b(host|dbname|password)=", path):
+    elif re.search(r"://|^postgres(ql)?:|\b(host|dbname|password|pwd)=", path, re.IGNORECASE):
         raise ValueError(f"the store looks like a connection string, but not a valid one; {_KINDS}")
     if path == ":memory:":
         return MemoryStore

@@ -40,6 +40,13 @@ class Address:
     """Its `repr` and `label` never hold the password."""
 
     def __init__(self, options: dict[str, str]) -> None:
+        for name, value in options.items():
+            misplaced = "password=" in value.lower() or (name == "user" and ":" in value)
+            if misplaced and "password" not in name:
+                raise ValueError(
+                    f"the PostgreSQL URL seems to have a password in its {name}; write "
+                    "postgresql://user:password@host/database, and options as ?a=1&b=2"
+                )
         schema = options.pop("schema", None)
         self.schema = None if schema is None else check_schema(schema)
         limit = options.pop("call_timeout", "10s")
