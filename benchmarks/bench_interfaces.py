@@ -151,11 +151,11 @@ def results():
         for kind, our_options, their_options, target in kinds():
             if count == 100 and kind not in ("interval", "cron", "in a thread"):
                 continue
-            run = partial(cpu_for_a_run, count=count, spread=1, seconds=2)
+            run = partial(cpu_for_a_run, count=count, spread=1, seconds=1)
             ours, theirs = take_turns(
                 partial(run, on_tickwork, **our_options),
                 partial(run, on_apscheduler, **their_options),
-                rounds=1,
+                rounds=3,
             )
             yield Result(f"CPU for a run, {count:,} jobs: {kind}", aps, theirs, ours, "µs", target)
 
