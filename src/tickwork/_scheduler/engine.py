@@ -56,6 +56,8 @@ class Engine:
         self.on_progress: Callable[[], None] | None = None
         self.strays: set[str] = set()
         self._wheel = wheel
+        # A memory store answers so quickly that it would otherwise claim dense jobs one by one.
+        self._in_ticks = not gateway.store.shared
         self._committed = committed
         self._host_is_cancelled = host_is_cancelled
         self._context = copy_context()
@@ -104,16 +106,19 @@ class Engine:
         if (self.waker.at is None or due_at < self.waker.at) and self.worker.room_in(lane):
             self.waker.set(due_at)
 
-    def aim(self, heads: dict[str, int], not_before: int | None = None) -> None:
-        """Wake for the earliest job that there is room for. A full task wakes it by a run's end."""
+    def aim(self, heads: dict[str, int], seen_at: int | None = None) -> None:
+        """Wake for the earliest job that there is room for. A full task wakes it by a run's end.
+
+        `seen_at` is the time of the exchange that gave the heads, if one did.
+        """
         self._heads = heads
         earliest = self._earliest() if self.worker.slots.free else None
         if earliest is None:
             self.waker.clear()
-        elif not_before is not None and earliest < not_before:
-            self.waker.set(not_before)
+        elif self._patience and seen_at is not None and earliest <= seen_at:
+            self.waker.set(seen_at + self._patience)
         elif earliest != self.waker.at:
-            self.waker.set(earliest)
+            self.waker.set(earliest, self._in_ticks and seen_at is not None and earliest > seen_at)
 
     def _earliest(self) -> int | None:
         earliest = None
@@ -162,6 +167,8 @@ class Engine:
             ]
         limit = self._batch if self.has_company else _LARGEST_BATCH
         able = self.claiming and self.gateway.store.present()
+        if self._ended and self._in_ticks and self.waker.at is not None:
+            able = False  # the timer is about to claim, and `aim` sees to anything sooner
         if not able or (self.worker.full_since and self._gives_way()):
             limit = 0
         if (limit or self._ended or reports or strays) and not self._halted:
@@ -190,8 +197,9 @@ class Engine:
             self._start(exchange.claimed, ledger.now)
         if exchange.refused or exchange.set_aside:
             log_mishaps(exchange)
-        drained = not looked_at or looked_at < exchange.limit
-        self._batch = _FIRST_SHARED_BATCH if drained else min(self._batch * 2, _LARGEST_BATCH)
+        if self.has_company:
+            drained = not looked_at or looked_at < exchange.limit
+            self._batch = _FIRST_SHARED_BATCH if drained else min(self._batch * 2, _LARGEST_BATCH)
         if worker.full_since:
             worker.note_relief(exchange.heads, ledger.now)
         if exchange.busy:
@@ -211,7 +219,7 @@ class Engine:
         if self._woken:
             self.gateway.loop.call_soon(self._pump, context=self._context)
         else:
-            self.aim(exchange.heads, ledger.now + self._patience if self._patience else None)
+            self.aim(exchange.heads, ledger.now)
         if self.on_progress is not None:
             self.on_progress()
 

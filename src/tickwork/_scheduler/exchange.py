@@ -73,11 +73,13 @@ class Exchange:
             self._finish(transaction)
 
         self.heads = transaction.heads()
-        limit = min(self.limit, worker.slots.free)
-        quotas = {}
+        limit, free, quotas, all_room = self.limit, worker.slots.free, {}, 0
+        if free < limit:
+            limit = free
         for lane, due_at in self.heads.items():
             if due_at <= now and (room := worker.room_in(lane)):
                 quotas[lane] = room
+                all_room += room
         if quotas and limit:
             rows = transaction.due(worker.id, quotas, limit)
             self.looked_at = len(rows)
@@ -90,7 +92,7 @@ class Exchange:
         if self.gone:
             transaction.delete(self.gone)
         # After a full batch the first heads serve: they say to look again when there is room.
-        if self.looked_at and self.looked_at < min(limit, sum(quotas.values())):
+        if self.looked_at and self.looked_at < limit and self.looked_at < all_room:
             self.heads = transaction.heads()
 
     @property

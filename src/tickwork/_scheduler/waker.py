@@ -6,6 +6,8 @@ from tickwork._time.clock import Clock
 from tickwork._time.durations import SECOND
 from tickwork._time.wheel import Timer, TimerWheel
 
+_A_MOMENT = 50
+
 
 class Waker:
     def __init__(
@@ -17,14 +19,18 @@ class Waker:
         #: The store's clock, less ours.
         self.skew = 0
         self._wheel, self._wall, self._ring, self._soon = wheel, clock.wall, ring, soon
+        self._virtual = clock.virtual
         self._timer: Timer | None = None
 
     def now(self) -> int:
         return self._wall() + self.skew
 
-    def set(self, at: int) -> None:
+    def set(self, at: int, next_tick: bool = False) -> None:
+        """With `next_tick`, a time that has only just come waits for the loop's next timer."""
         delay = at - self._wall() - self.skew
-        if delay <= 0:
+        if next_tick and delay < _A_MOMENT and not self._virtual:
+            delay = _A_MOMENT
+        elif delay <= 0:
             self.at = None
             self._soon()
             return

@@ -77,7 +77,8 @@ class MemoryStore(MemoryHistory, Store):
             if heap := self._lanes.get(lane):
                 turns.append((heap[0], heap, quotas[lane]))
         # A merge of the lanes: each turn drains the oldest until another's head is older.
-        heapify(turns)
+        if len(turns) > 1:
+            heapify(turns)
         while turns and limit:
             _, heap, quota = heappop(turns)
             until = min(end, turns[0][0]) if turns else end
