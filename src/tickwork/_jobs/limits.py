@@ -11,6 +11,7 @@ LONGEST_JSON = 1024 * 1024
 LONGEST_ERROR = 16_000
 
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+_CONTAINERS = (dict, list, tuple)
 _CONTROL = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 
 
@@ -76,11 +77,11 @@ def _check_keys(value: object) -> None:
         for key in value:
             if not isinstance(key, str):
                 raise TypeError(f"the key {key!r} is not text, and would come back as text")
-        value = [*value.values()]
-    if isinstance(value, (list, tuple)):
-        for item in value:
-            if isinstance(item, (dict, list, tuple)):
-                _check_keys(item)
+    elif not isinstance(value, _CONTAINERS):
+        return
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, _CONTAINERS):
+            _check_keys(item)
 
 
 def error_text(text: str) -> str:

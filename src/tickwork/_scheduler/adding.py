@@ -110,7 +110,7 @@ def draft(spec: JobSpec, registry: Registry, *, has_tasks: bool, alone: bool) ->
     return name, task, text, tags, task_lane(task, tuple(kwargs or ()), signature), schedule
 
 
-def store_drafts(transaction: Transaction, drafts: Sequence[Draft], replace: bool) -> Edit:
+def store_drafts(drafts: Sequence[Draft], replace: bool, transaction: Transaction) -> Edit:
     now = transaction.now
     ledger = Ledger(now, "", 0)
     rows = [new_row(*each, now) for each in drafts]
@@ -136,7 +136,7 @@ def store_drafts(transaction: Transaction, drafts: Sequence[Draft], replace: boo
             changed.append(old)
     transaction.rewrite(changed)
     if raced := set(transaction.insert(fresh)):
-        again = store_drafts(transaction, [each for each in drafts if each[0] in raced], replace)
+        again = store_drafts([each for each in drafts if each[0] in raced], replace, transaction)
         fresh = [row for row in fresh if row.name not in raced] + again.rows
     transaction.announce()
     return Edit(ledger, changed + fresh)

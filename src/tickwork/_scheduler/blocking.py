@@ -203,7 +203,7 @@ class BlockingJobs:
         # the caller's thread: both are used here, and not on the loop.
         manager = self._target
         desk, drafts = manager._own_desks()[0], manager._drafts(specs, replace)
-        work = partial(store_drafts, drafts=drafts, replace=replace)
+        work = partial(store_drafts, drafts, replace)
         if connection is None:
             self._background.wait_for(lambda: desk.edit(work))
         else:

@@ -85,7 +85,7 @@ class Manager(ABC):
     ) -> list[Job]:
         """As `add`, for all of the jobs or none."""
         desk, drafts = self._own_desks()[0], self._drafts(specs, replace)
-        work = partial(store_drafts, drafts=drafts, replace=replace)
+        work = partial(store_drafts, drafts, replace)
         if connection is None:
             await desk.edit(work)
         else:
@@ -93,9 +93,11 @@ class Manager(ABC):
         return self._handles(drafts)
 
     def _drafts(self, specs: Iterable[JobSpec], replace: bool) -> list[Draft]:
-        desks, drafts = self._own_desks(), dict[str, Draft]()
+        desks = self._own_desks()
+        drafts: dict[str, Draft] = {}
         registry, alone = desks[0].registry, not desks[0].store.shared
-        check_flag("replace", replace)
+        if replace is not False:
+            check_flag("replace", replace)
         for spec in specs:
             if not isinstance(spec, JobSpec):
                 raise TypeError(f"add_many takes JobSpec values, but got {spec!r:.100}")

@@ -33,8 +33,8 @@ class Custom(BaseSchedule):
 
 
 def to_schedule(value: Schedule) -> BaseSchedule:
-    if isinstance(value, BaseSchedule):
-        return value
+    if BaseSchedule in type(value).__mro__:  # isinstance is slow for an abstract class
+        return value  # type: ignore[return-value]
     if isinstance(value, type) or not callable(getattr(value, "next_after", None)):
         raise TypeError(
             f"{value!r} is not a schedule; give one such as every('5s'), cron('0 9 * * *') or "

@@ -46,7 +46,7 @@ def to_micros(value: Duration, what: str = "duration", *, positive: bool = False
             raise ValueError(f"{what} {value[:_LONGEST_TEXT]!r} {problem}") from None
     elif isinstance(value, timedelta):
         exact = value // MICROSECOND
-    elif isinstance(value, int | float) and not isinstance(value, bool):
+    elif isinstance(value, (int, float)) and not isinstance(value, bool):
         exact = value * SECOND
     elif hasattr(value, "__float__") and not isinstance(value, bool):  # Decimal, Fraction, numpy
         exact = float(value) * SECOND
