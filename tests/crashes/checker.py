@@ -41,17 +41,28 @@ def check(events, records, owed, *, only_the_dead_lose=True):
 def _runs(events):
     """The starts of each occurrence, each with its outcome or None; and the overlaps."""
     runs, going, killed, overlaps = defaultdict(list), {}, set(), []
+    frozen = set()
     for event in events:
         if event.event == "killed":
             killed.add(event.victim)
+            if getattr(event, "how", None) == "frozen":
+                frozen.add(event.victim)
         elif event.event == "ready":
             killed.discard(event.pid)  # the number has come round again
+            frozen.discard(event.pid)
         elif event.event == "start":
             other = going.get(event.job)
+            event.outcome, starts = None, runs[event.job, event.due]
+            starts.append(event)
+            if event.pid in frozen:
+                # It may have been frozen between its claim and the job's first line. That is the
+                # one overlap that is allowed, and the start belongs before its successor's.
+                starts.sort(key=lambda each: each.attempt)
+                going.setdefault(event.job, event)
+                continue
             if other and other.pid not in killed:
                 overlaps.append(f"{event.job} overlapped itself: {other} and {event}")
-            event.outcome, going[event.job] = None, event
-            runs[event.job, event.due].append(event)
+            going[event.job] = event
         elif event.event == "end":
             start = next(r for r in reversed(runs[event.job, event.due]) if r.pid == event.pid)
             start.outcome = event.outcome

@@ -55,8 +55,9 @@ class Fleet:
         return worker
 
     def start(self, **changes):
+        earlier = [event.pid for event in self.log.events("ready")]  # pids come round again
         worker = self.spawn(**changes)
-        self.wait_for("ready", pid=worker.pid)
+        self.wait_for("ready", count=earlier.count(worker.pid) + 1, pid=worker.pid)
         return worker
 
     def start_together(self, count, **changes):

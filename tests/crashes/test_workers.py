@@ -1,9 +1,10 @@
 """Several real processes on one store."""
 
 import os
+import re
 import signal
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -31,7 +32,9 @@ def outcomes(fleet, name):
 
 
 def assert_each_occurrence_ran_once(fleet):
-    dues = [event.due for event in fleet.log.events("start", job="tick")]
+    # To the microsecond: two versions' schedules can meet within a millisecond.
+    keys = [event.key for event in fleet.log.events("start", job="tick")]
+    dues = [datetime.fromisoformat(re.split("[@#]", key)[1]) for key in keys]
     assert dues == sorted(set(dues))
     assert fleet.output() == ""
 

@@ -9,6 +9,9 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
+#: Parts of the standard library that are generated when Python is built.
+UNLISTED = ("_sysconfigdata", "_missing_stdlib_info")
+
 APPLICATION = """
 from tickwork import Scheduler, cron, every
 
@@ -60,6 +63,6 @@ def test_importing_it_loads_no_driver_and_no_third_party_package(tmp_path):
     loaded = {
         name.partition(".")[0] for name in run(sys.executable, "-c", program, cwd=tmp_path).split()
     }
-    foreign = {name for name in loaded - sys.stdlib_module_names if not name.startswith("_sysconf")}
+    foreign = {name for name in loaded - sys.stdlib_module_names if not name.startswith(UNLISTED)}
     assert foreign == {"tickwork"}
     assert not loaded & {"sqlite3", "multiprocessing"}

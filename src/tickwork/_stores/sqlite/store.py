@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
-from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from tickwork._errors import StoreError, StoreUnavailable
 from tickwork._stores.protocol import Listener, Store, T, Transaction
@@ -85,7 +85,7 @@ class SqliteStore(Store):
     def _connect(self, mode: str) -> Statements:
         if self._connection is None:
             self._connection = sqlite3.connect(
-                f"{Path(self._path).as_uri()}?mode={mode}",
+                f"file:{quote(os.fsencode(self._path))}?mode={mode}",
                 uri=True,
                 timeout=0,
                 isolation_level=None,
