@@ -39,16 +39,15 @@ class Proxy:
                 link.cut()
 
     def _accept(self):
-        with suppress(OSError):
-            while True:
+        while self._door.fileno() >= 0:
+            with suppress(OSError):  # one connection's trouble must not close the door
                 client = self._door.accept()[0]
                 try:
                     server = socket.create_connection(("127.0.0.1", self._port))
-                except OSError:
-                    client.close()
-                else:
                     with self._lock:
                         self._links.append(_Link(self, client, server, self._silent))
+                except OSError:
+                    client.close()
 
     def __enter__(self):
         return self
@@ -64,8 +63,9 @@ class _Link:
     def __init__(self, proxy, client, server, silent):
         self.proxy, self.client, self.server, self.silent = proxy, client, server, silent
         self.writing, self.fate = False, None
+        for end in (client, server):  # first: a thread closes both if the server has just crashed
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for ends in ((client, server, self._request), (server, client, self._reply)):
-            ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
     def _carry(self, source, sink, inspect):
